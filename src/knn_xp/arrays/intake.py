@@ -1,0 +1,200 @@
+"""Turn what users pass into checked matrices, or into an error that names the cause."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..threads import run, spans
+from . import ops
+from .kinds import BFLOAT16, Array, Kind, kind_of, library_of, namespace, to_host
+
+#: Beyond this magnitude a sum of squared differences could overflow float64.
+LARGEST = 1e150
+#: Bytes that a scan handles at a time on the host, so that a second look finds them in the cache (measured).
+_BLOCK = 1 << 19
+
+
+def column_names(data: Any) -> list[str] | None:
+    """Return a frame's column names if they are all text."""
+    names = list(getattr(data, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def check_columns(data: Any, fitted: list[str] | None, name: str) -> None:
+    """Refuse a frame whose columns are not the `fitted` ones, in their order."""
+    names = column_names(data)
+    if names is None or fitted is None or names == fitted:
+        return
+    unseen, missing = sorted(set(names) - set(fitted)), sorted(set(fitted) - set(names))
+    if unseen or missing:
+        cause = f"{name} has unseen columns {unseen[:10]} and lacks {missing[:10]}"
+    else:
+        moved = [new for new, old in zip(names, fitted, strict=False) if new != old]
+        cause = f"columns {moved[:10]} of {name} are out of order"
+    raise ValueError(
+        f"The feature names should match those that were passed during fit: {cause}. "
+        f"Select the columns in their fitted order, which starts {fitted[:10]}."
+    )
+
+
+def as_matrix(data: Any, name: str) -> Array:
+    """Return `data` as a real 2-D array, without a copy where it is one. Lists and frames become NumPy arrays."""
+    library = library_of(data)
+    if hasattr(data, "nnz") or getattr(data, "is_sparse", False) is True or getattr(data, "is_sparse_csr", 0) is True:
+        raise TypeError(f"{name} is sparse, and dense data is required. Convert it, for example with .toarray().")
+    if library in (None, "numpy"):
+        x = _host_array(data, name)
+    else:
+        x = data.detach() if library == "torch" else data
+    if x.ndim != 2:
+        raise ValueError(
+            f"Expected a 2-D array of rows by features, but {name} has shape {tuple(x.shape)}. Reshape your data: "
+            "reshape(-1, 1) for one feature, reshape(1, -1) for one row, reshape(len(x), -1) for images."
+        )
+    if _is_complex(x):
+        raise ValueError(
+            f"Complex data not supported: {name} has dtype {x.dtype}. Pass real and imaginary parts as features."
+        )
+    if not x.shape[1]:
+        raise ValueError(f"{name} has 0 feature(s) (shape={tuple(x.shape)}) while a minimum of 1 is required.")
+    return x
+
+
+def as_rows(data: Any, name: str = "X") -> Array:
+    """Like `as_matrix`, for data to learn from, which may not be empty."""
+    x = as_matrix(data, name)
+    if not x.shape[0]:
+        raise ValueError(f"{name} has 0 rows (shape={tuple(x.shape)}) while a minimum of 1 is required.")
+    return x
+
+
+def as_queries(data: Any, name: str, home: Kind, features: int, owner: str) -> tuple[Array, Kind]:
+    """Like `as_matrix`, for data that must match an `owner`'s rows. Also returns the kind that results take.
+
+    Lists and frames have no device of their own, so they go wherever the rows are.
+    """
+    x = as_matrix(data, name)
+    if x.shape[1] != features:
+        raise ValueError(f"{name} has {x.shape[1]} features, but {owner} is expecting {features} features as input.")
+    kind = kind_of(x)
+    if library_of(data) is not None and kind.place != home.place:
+        raise ValueError(
+            f"{name} is {kind}, but {owner} holds {home}. Move one to the other's device, for example with .to()."
+        )
+    return x, kind
+
+
+def _is_complex(x: Array) -> bool:
+    return x.dtype.kind == "c" if isinstance(x, np.ndarray) else namespace(x).isdtype(x.dtype, "complex floating")
+
+
+def _host_array(data: Any, name: str) -> np.ndarray:
+    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
+        raise ValueError(f"{name} has masked entries. Fill them in, or drop their rows.")
+    try:
+        x = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must be rows of numbers, all of one length: {error}") from None
+    if x.dtype.kind in "biufc" or x.dtype == BFLOAT16:
+        return x.astype(np.float64) if x.dtype == np.longdouble else x
+    return _from_objects(x, getattr(data, "columns", None), name) if x.ndim == 2 else x
+
+
+def _from_objects(x: np.ndarray, names: Any, name: str) -> np.ndarray:
+    """Convert a table of Python objects, as frames with mixed or nullable columns give. Text is never parsed."""
+    numbers, faults = np.empty(x.shape), []
+    for j, column in enumerate(x.T):
+        others = {kind for kind in set(map(type, column)) if not _is_number(kind)}
+        if others:
+            row = next(i for i, value in enumerate(column) if type(value) in others)
+            faults.append(f"column {j if names is None else names[j]!r} holds {column[row]!r} in row {row}")
+        else:
+            numbers[:, j] = column
+    if faults:
+        raise ValueError(
+            f"{name} must be numeric, without text or missing values (NaN), but {'; '.join(faults[:10])}. "
+            "Encode, fill in or drop such columns."
+        )
+    return numbers
+
+
+def _is_number(kind: type) -> bool:
+    return (issubclass(kind, Real | np.bool_) and kind is not np.timedelta64) or kind.__name__ == "Decimal"
+
+
+def is_read_only_map(data: Any) -> bool:
+    """Whether `data` is a file mapped for reading. A read-only flag alone does not mean that values stay put."""
+    return isinstance(data, np.memmap) and data.mode == "r"
+
+
+def is_packed(x: Array) -> bool:
+    """Whether the kernels can read `x` in place: each row is contiguous, aligned and in native byte order."""
+    library = library_of(x)
+    if library == "numpy":
+        return bool((x.strides[1] == x.itemsize or x.shape[1] == 1) and x.dtype.isnative and x.flags.aligned)
+    if library == "torch":
+        return bool(x.is_contiguous())
+    return library != "cupy" or x.flags.c_contiguous
+
+
+def packed(x: Array) -> Array:
+    """Return `x`, or a copy if the kernels cannot read it in place."""
+    if is_packed(x):
+        return x
+    copy = _blank(x)
+    copy[...] = x
+    return copy
+
+
+def _blank(x: Array) -> Array:
+    return ops.empty(tuple(x.shape), x.dtype.newbyteorder("=") if isinstance(x, np.ndarray) else x.dtype, x)
+
+
+def checked(x: Array, name: str, threads: int, *, copy: bool = False) -> tuple[Array, float]:
+    """Refuse NaN, infinity and values past `LARGEST`, and make a packed copy on the way if asked.
+
+    Returns the matrix and its largest magnitude, or 1 for types that are too narrow to be out of range.
+    """
+    out = _blank(x) if copy else x
+    on_host = isinstance(x, np.ndarray)
+
+    def scan(span: slice) -> float:
+        if copy:
+            out[span, :] = x[span, :]
+        top = _magnitude(out[span, :])
+        if not top <= LARGEST:
+            _refuse(out[span, :], span.start, name)
+        return top
+
+    def scan_blocks(blocks: list[slice]) -> float:
+        return max(map(scan, blocks))
+
+    row_bytes = x.shape[1] * ops.itemsize(x)
+    blocks = spans(x.shape[0], max(16, _BLOCK // row_bytes) if on_host else (1 << 32) // row_bytes)
+    # Each task takes a run of blocks, so that threads do not fault in the same huge page.
+    tops = run(scan_blocks, [blocks[span] for span in spans(len(blocks), 8)], threads if on_host else 1)
+    return out, max(tops, default=0.0)
+
+
+def _magnitude(x: Array) -> float:
+    xp, bits = namespace(x), ops.float_bits(x)
+    if not bits:
+        return 1.0
+    if xp is not np:
+        return float(xp.maximum(xp.max(x), -xp.min(x)))
+    if bits == 16:  # NumPy's float16 arithmetic is slow, so look for an exponent of all ones
+        raw = x.view(np.dtype(np.uint16).newbyteorder(x.dtype.byteorder))
+        return 1.0 if (raw & 0x7FFF).max() < (0x7F80 if x.dtype == BFLOAT16 else 0x7C00) else np.inf
+    return max(float(x.max()), -float(x.min()))  # a NaN comes first, so it wins
+
+
+def _refuse(block: Array, first_row: int, name: str) -> None:
+    bad = ~(namespace(block).abs(ops.as_float64(block)) <= LARGEST)
+    row, column = divmod(int(ops.where_true(bad)[0]), block.shape[1])
+    value = float(ops.as_float64(to_host(block[row, :]))[column])
+    where = f"in row {first_row + row}, column {column}"
+    if np.isfinite(value):
+        raise ValueError(f"{name} holds {value:g} {where}, too large: the limit is {LARGEST:g}. Rescale the data.")
+    word = "NaN" if np.isnan(value) else "infinity"
+    raise ValueError(f"{name} contains {word} {where}. Fill in such values, or drop their rows.")

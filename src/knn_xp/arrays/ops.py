@@ -1,0 +1,143 @@
+"""Operations that the Array API standard lacks. Each takes a library's shortcut, or else uses standard calls."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+from array_api_compat import device
+
+from .kinds import BFLOAT16, Array, library_of, namespace
+
+
+def as_float64(x: Array) -> Array:
+    """Convert to float64, exactly wherever float64 holds the value. Returns `x` itself if it is float64 already."""
+    library, xp = library_of(x), namespace(x)
+    if library == "numpy" and x.dtype == BFLOAT16:
+        x = (x.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    elif library == "cupy" and x.dtype == np.float32:  # CuPy's conversion flushes subnormals to zero
+        bits = x.view(np.int32)
+        tiny = (bits & 0x7FFFFF) * xp.where(bits < 0, -(2.0**-149), 2.0**-149)
+        return xp.where((bits & 0x7F800000) == 0, tiny, x.astype(np.float64))
+    return xp.astype(x, xp.float64, copy=False)
+
+
+def float_bits(x: Array) -> int:
+    """Return the width of a floating dtype, and 0 for any other."""
+    if isinstance(x, np.ndarray):
+        return 8 * x.itemsize if x.dtype.kind == "f" or x.dtype == BFLOAT16 else 0
+    xp = namespace(x)
+    return xp.finfo(x.dtype).bits if xp.isdtype(x.dtype, "real floating") else 0
+
+
+def itemsize(x: Array) -> int:
+    return 8 if library_of(x) == "array_api_strict" else x.dtype.itemsize
+
+
+def arange(count: int, like: Array) -> Array:
+    xp = namespace(like)
+    return xp.arange(count, dtype=xp.int64, device=device(like))
+
+
+def scattered(total: int, count: int, like: Array) -> Array:
+    """Return `count` of ``range(total)``, in steps of the golden ratio, so that any prefix samples it evenly."""
+    step = int(total * 0.6180339887) | 1
+    while math.gcd(step, total) != 1:
+        step += 2
+    multiples = arange(count, like) * step
+    return multiples - multiples // total * total
+
+
+def empty(shape: tuple[int, ...], dtype: Any, like: Array) -> Array:
+    return namespace(like).empty(shape, dtype=dtype, device=device(like))
+
+
+def full(shape: tuple[int, ...], value: float, dtype: Any, like: Array) -> Array:
+    return namespace(like).full(shape, value, dtype=dtype, device=device(like))
+
+
+def take(x: Array, indices: Array) -> Array:
+    """Index the first axis of `x` with an array of any shape, whose entries are not negative."""
+    library = library_of(x)
+    if library == "numpy":
+        return x.take(indices, axis=0)
+    if library != "array_api_strict":
+        return x[indices]
+    xp = namespace(x)
+    return xp.reshape(xp.take(x, xp.reshape(indices, (-1,)), axis=0), (*indices.shape, *x.shape[1:]))
+
+
+def take_along(x: Array, columns: Array) -> Array:
+    """Return ``x[i, columns[i, j]]`` for each i and j."""
+    library = library_of(x)
+    if library == "numpy" and x.flags.c_contiguous:
+        return x.take(columns + np.arange(x.shape[0])[:, None] * x.shape[1])
+    return x.gather(1, columns) if library == "torch" else namespace(x).take_along_axis(x, columns, axis=1)
+
+
+def put(x: Array, indices: Array, values: Array) -> Array:
+    """Return `x`, possibly changed in place, with `values` at the ascending, distinct `indices` of its first axis."""
+    if library_of(x) != "array_api_strict":
+        x[indices] = values
+        return x
+    if not indices.shape[0]:
+        return x
+    xp, every = namespace(x), arange(x.shape[0], x)
+    source = xp.clip(xp.searchsorted(indices, every), max=indices.shape[0] - 1)
+    chosen = xp.reshape(take(indices, source) == every, (-1,) + (1,) * (x.ndim - 1))
+    return xp.where(chosen, take(values, source), x)
+
+
+def where_true(mask: Array) -> Array:
+    """Return the ascending positions of the true entries of the flattened `mask`."""
+    xp = namespace(mask)
+    return xp.nonzero(xp.reshape(mask, (-1,)))[0]
+
+
+def least(x: Array, k: int) -> Array:
+    """Return the columns of the k least entries of each row, in any order. Ties are broken arbitrarily."""
+    library = library_of(x)
+    if library == "torch":
+        return x.topk(k, dim=1, largest=False, sorted=False).indices
+    if library == "array_api_strict":
+        return namespace(x).argsort(x, axis=1)[:, :k]
+    return x.argpartition(k - 1, axis=1)[:, :k]
+
+
+def kth_least(x: Array, k: int) -> Array:
+    """Return the k-th least entry of each row."""
+    if library_of(x) == "numpy":
+        return np.partition(x, k - 1, axis=1)[:, k - 1]
+    return namespace(x).max(take_along(x, least(x, k)), axis=1)
+
+
+def contiguous(x: Array) -> Array:
+    """Return `x` in C order, without a copy if it is so already."""
+    library = library_of(x)
+    if library == "array_api_strict":
+        return x
+    return x.contiguous() if library == "torch" else x.astype(x.dtype, order="C", copy=False)
+
+
+def column_major(x: Array) -> Array:
+    """Return a matrix with the same values, whose columns are contiguous. NumPy loops fastest over long axes."""
+    return np.asfortranarray(x) if library_of(x) == "numpy" else x
+
+
+def product(a: Array, b: Array) -> Array:
+    """Return ``a @ b.T`` in at least the precision of the operands, whatever the TF32 and autocast settings.
+
+    Those settings are process-wide, so they are read and never written: under a reduced one, float64 stands in.
+    """
+    library = library_of(a)
+    if library == "torch":
+        import torch
+
+        backend = torch.backends.cuda if a.is_cuda else torch.backends.mkldnn
+        with torch.autocast(a.device.type, enabled=False):
+            if backend.matmul.fp32_precision in ("none", "ieee"):
+                return a @ b.T
+            return (a.double() @ b.double().T).to(a.dtype)
+    if library == "cupy" and os.environ.get("CUPY_TF32", "0") != "0":
+        return (a.astype(np.float64) @ b.astype(np.float64).T).astype(a.dtype)
+    return a @ b.T

@@ -1,0 +1,78 @@
+"""Codes, and the bound that makes a screen on them exact. Every kernel takes its coefficients from here.
+
+A row's *point* is ``(embed(row) − centre) · gain``, and its *code* x̂ is that point rounded to a narrow type, at a
+known distance of at most e from it. With N = (1 − δ)·‖x̂‖², where δ covers the rounding of products and norms,
+
+    D = N_q + N_x − 2·q̂·x̂
+
+never exceeds ‖q̂ − x̂‖². By the triangle inequality a row can lie within r of a query only if
+
+    D ≤ (r + e_q + e_x)²,
+
+and it lies no further away than √(D + 3δ·(N_q + N_x)) + e_q + e_x.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..arrays import Array
+
+#: A factor on radii and errors that covers the float32 arithmetic of the tests above.
+PAD = 1 + 2.0**-19
+#: A point with a coordinate this large has no code. Its error is infinite, so it survives every screen.
+WILD = 2.0**30
+#: The least step between integer codes, which keeps its reciprocal's products within float32.
+FINEST = 2.0**-40
+#: The largest integer of each code type.
+LIMITS = {"int8": 127.0, "int16": 32767.0}
+
+
+class Frame(NamedTuple):
+    """Where points are measured from. `gain` is the metric's stretch times `unit`, a power of two."""
+
+    centre: Array
+    gain: Array
+    unit: float
+    #: An error that every code is given, to cover underflow and the rounding of the keys themselves.
+    floor: float
+
+
+class Codes(NamedTuple):
+    """Encoded rows. Code i stands for row ``ids[i]``; the other arrays may be padded beyond `count`."""
+
+    precision: str
+    ids: Array
+    values: Array  # laid out as the kernel that wrote them likes
+    scales: Array  # x̂ = scale · values
+    norms: Array  # N
+    errors: Array  # e
+
+    @property
+    def size(self) -> int:
+        return int(self.ids.shape[0])
+
+
+class Rounding(NamedTuple):
+    """The coefficients for one type of code: e = grow·(measured error) + spill·‖point‖ + the frame's floor."""
+
+    delta: float
+    grow: float
+    spill: float
+    #: The greatest length of an integer code at which no sum of products overflows int32.
+    longest: float
+
+
+def rounding(precision: str, features: int) -> Rounding:
+    """Return the coefficients for `features` columns of `precision`."""
+    if precision in LIMITS:
+        delta = 2.0**-20  # the products are exact, and under 16 float32 roundings follow
+    else:
+        delta = (features + 16) * (2.0**-52 if precision == "float64" else 2.0**-23)
+    spill = 2.0**-50 if precision == "float64" else 2.0**-22
+    return Rounding(delta, PAD + features * 2.0**-24, spill, 46000.0 - math.sqrt(features))
+
+
+def limit(radius: Array, query_norms: Array, query_errors: Array, row_errors: Array) -> Array:
+    """Return the greatest *score*, N_x − 2·q̂·x̂, that a row within `radius` can have."""
+    reach = (radius * PAD + query_errors) + row_errors
+    return reach * reach - query_norms

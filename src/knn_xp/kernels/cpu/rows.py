@@ -1,0 +1,105 @@
+"""Read rows of any dtype as float64, so that each kernel is compiled once for all of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.extending import intrinsic
+
+from ...arrays import BFLOAT16
+from .compiler import inline, routine
+from .simd import I32, LANES, Vector, broadcast, call, emit_conversion, prefetch, store
+
+_DTYPES = [*map(np.dtype, ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "?")), BFLOAT16]
+_CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
+
+
+class Rows(NamedTuple):
+    """A packed matrix, which its owner must keep alive."""
+
+    address: int
+    pitch: int
+    itemsize: int
+    dtype: int
+    features: int
+
+
+def describe(matrix: np.ndarray) -> Rows:
+    return Rows(matrix.ctypes.data, matrix.strides[0], matrix.itemsize, _CODES[matrix.dtype], matrix.shape[1])
+
+
+def _emit_read(context: Any, builder: Any, dtype: np.dtype, address: Any, mask: Any) -> Any:
+    raw = dtype in (np.float16, np.bool_, BFLOAT16)
+    stored = Vector(from_dtype(np.dtype(f"u{dtype.itemsize}") if raw else dtype), LANES)
+    kind, doubles = context.get_value_type(stored), ir.VectorType(ir.DoubleType(), LANES)
+    pointer = builder.inttoptr(address, kind.as_pointer())
+    if mask is None:
+        value = builder.load(pointer, align=1)
+    else:
+        name = f"llvm.masked.load.{stored.suffix}.p0"
+        value = call(builder, name, kind, pointer, I32(1), mask, ir.Constant(kind, None))
+    if not raw:
+        return emit_conversion(builder, value, stored.dtype, types.float64, doubles)
+    if dtype == np.bool_:
+        return builder.uitofp(builder.icmp_unsigned("!=", value, ir.Constant(kind, None)), doubles)
+    # Move the sign, exponent and mantissa to their places in a float64, then correct the exponent's bias.
+    shift, bias = (42, 15) if dtype == np.float16 else (45, 127)
+    bits = builder.zext(value, ir.VectorType(ir.IntType(64), LANES))
+    sign, size = (
+        builder.shl(builder.and_(bits, ir.Constant(bits.type, field)), ir.Constant(bits.type, places))
+        for field, places in ((0x8000, 48), (0x7FFF, shift))
+    )
+    return builder.fmul(builder.bitcast(builder.or_(sign, size), doubles), ir.Constant(doubles, 2.0 ** (1023 - bias)))
+
+
+@intrinsic
+def _read(typing: Any, address: Any, dtype: Any, count: Any) -> Any:
+    """Read a vector, or with a `count` only that many values, followed by zeros."""
+    result = Vector(types.float64, LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = None
+        if count != types.none:
+            places = ir.Constant(ir.VectorType(I32, LANES), list(range(LANES)))
+            mask = builder.icmp_signed("<", places, broadcast(builder, builder.trunc(args[2], I32), LANES))
+        cases = [builder.append_basic_block() for _ in _DTYPES]
+        done = builder.append_basic_block()
+        switch = builder.switch(args[1], cases[0])
+        builder.position_at_end(done)
+        value = builder.phi(context.get_value_type(result))
+        for code, case in enumerate(cases):
+            switch.add_case(code, case)
+            builder.position_at_end(case)
+            value.add_incoming(_emit_read(context, builder, _DTYPES[code], args[0], mask), case)
+            builder.branch(done)
+        builder.position_at_end(done)
+        return value
+
+    return result(types.intp, types.intp, count), emit
+
+
+@inline
+def _read_whole(address: int, itemsize: int, dtype: int, count: int, out: np.ndarray) -> None:
+    for at in range(0, count, LANES):
+        store(out, at, _read(address + at * itemsize, dtype, None))
+
+
+@routine
+def read_row(rows: Rows, row: int, out: np.ndarray) -> None:
+    """Write a row to `out`, with zeros up to the end of its last vector."""
+    address, whole = rows.address + row * rows.pitch, rows.features & -LANES
+    if rows.dtype == 0:  # the commonest type gets a loop with no switch in it
+        _read_whole(address, 4, 0, whole, out)
+    else:
+        _read_whole(address, rows.itemsize, rows.dtype, whole, out)
+    if whole < rows.features:
+        store(out, whole, _read(address + whole * rows.itemsize, rows.dtype, rows.features - whole))
+
+
+@inline
+def prefetch_row(rows: Rows, row: int) -> None:
+    address, size = rows.address + row * rows.pitch, min(rows.features * rows.itemsize, 1024)
+    for at in range(0, size, 64):
+        prefetch(address + at)
+    prefetch(address + size - 1)

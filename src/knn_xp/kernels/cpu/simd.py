@@ -1,0 +1,255 @@
+"""A SIMD vector type for Numba. LLVM splits a vector into as many registers as the CPU needs.
+
+Vectors support ``+``, ``-`` and ``*``, with each other or with a scalar on the right. Each operation rounds
+once, as IEEE 754 says: only `fma` may fuse. Places are flat offsets into C-contiguous arrays, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+#: The lanes of most vectors here.
+LANES = 16
+I32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.dtype, types.Float)
+
+    @property
+    def suffix(self) -> str:
+        """This type as LLVM spells it in the names of intrinsics."""
+        return f"v{self.lanes}{'f' if self.is_float else 'i'}{self.dtype.bitwidth}"
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
+
+
+def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Emit a call to an LLVM intrinsic."""
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+    """Emit a choice of `lanes` from `a` followed by `b`."""
+    lanes = list(lanes)
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(lanes)), lanes))
+
+
+def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
+    one = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, lanes), None), scalar, I32(0))
+    return shuffle(builder, one, one, [0] * lanes)
+
+
+def _operands(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> list[Any]:
+    return [
+        arg
+        if isinstance(kind, Vector)
+        else broadcast(builder, context.cast(builder, arg, kind, vector.dtype), vector.lanes)
+        for kind, arg in zip(signature.args, args, strict=True)
+    ]
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, target: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    place = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [place]), target.as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, place: Any, lanes: Any) -> Any:
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, context.get_value_type(vector)), align=1)
+
+    return vector(array, types.intp, lanes), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, place: Any, vector: Any) -> Any:
+    """Store the bits of `vector`, whatever the array's type."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=1)
+
+    return types.none(array, types.intp, vector), emit
+
+
+@intrinsic(prefer_literal=True)
+def splat(typing: Any, scalar: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return broadcast(builder, args[0], lanes.literal_value)
+
+    return Vector(scalar, lanes.literal_value)(scalar, lanes), emit
+
+
+def emit_conversion(builder: Any, value: Any, source: Any, target: Any, result: Any) -> Any:
+    """Emit a conversion of lanes from one Numba number type to another."""
+    if source == target:
+        return value
+    wider = target.bitwidth > source.bitwidth
+    if isinstance(source, types.Float):
+        name = ("fpext" if wider else "fptrunc") if isinstance(target, types.Float) else "fptosi"
+    elif isinstance(target, types.Float):
+        name = "sitofp" if source.signed else "uitofp"
+    else:
+        name = ("sext" if source.signed else "zext") if wider else "trunc"
+    return getattr(builder, name)(value, result)
+
+
+@intrinsic
+def convert(typing: Any, vector: Any, dtype: Any) -> Any:
+    result = Vector(dtype.instance_type, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_conversion(builder, args[0], vector.dtype, result.dtype, context.get_value_type(result))
+
+    return result(vector, dtype), emit
+
+
+def _lanewise(operation: Callable[[Any, Vector, Any, Any], Any]) -> Any:
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return operation(builder, a, *_operands(context, builder, signature, args, a))
+
+        return a(a, b), emit
+
+    return apply
+
+
+def _define(symbol: Any, name: str) -> None:
+    apply = _lanewise(lambda builder, vector, a, b: getattr(builder, "f" * vector.is_float + name)(a, b))
+
+    @overload(symbol, jit_options={"forceinline": True})
+    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba wants the signatures of both functions to be equal
+        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None
+
+
+_define(operator.add, "add")
+_define(operator.sub, "sub")
+_define(operator.mul, "mul")
+
+
+def _compare(builder: Any, vector: Vector, sign: str, a: Any, b: Any) -> Any:
+    return (builder.fcmp_ordered if vector.is_float else builder.icmp_signed)(sign, a, b)
+
+
+maximum = _lanewise(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
+minimum = _lanewise(lambda builder, vector, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
+#: The last lane of the second vector, then all but the last of the first.
+shift_in = _lanewise(
+    lambda builder, vector, a, b: shuffle(builder, b, a, range(vector.lanes - 1, 2 * vector.lanes - 1))
+)
+
+
+@intrinsic
+def magnitude(typing: Any, a: Any) -> Any:
+    return a(a), lambda context, builder, signature, args: call(builder, f"llvm.fabs.{a.suffix}", args[0].type, *args)
+
+
+@intrinsic
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, fused where the CPU can."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call(builder, f"llvm.fmuladd.{a.suffix}", args[0].type, *_operands(context, builder, signature, args, a))
+
+    return a(a, b, c), emit
+
+
+def _folding(operation: Callable[[Any, Vector, Any, Any], Any]) -> Any:
+    @intrinsic
+    def apply(typing: Any, a: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = args[0]
+            while (half := value.type.count // 2) > 0:
+                halves = (shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
+                value = operation(builder, a, *halves)
+            return builder.extract_element(value, I32(0))
+
+        return a.dtype(a), emit
+
+    return apply
+
+
+#: The sum of the lanes, folding the upper half onto the lower as `metrics.base.fold` does.
+total = _folding(lambda builder, vector, a, b: builder.fadd(a, b) if vector.is_float else builder.add(a, b))
+greatest = _folding(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
+
+
+@intrinsic
+def pair_sums(typing: Any, a: Any, b: Any) -> Any:
+    """The sums of adjacent integer lanes of `a`, then those of `b`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.add(*(shuffle(builder, args[0], args[1], range(start, 2 * a.lanes, 2)) for start in (0, 1)))
+
+    return a(a, b), emit
+
+
+@intrinsic
+def not_negative(typing: Any, a: Any) -> Any:
+    """A bit for each lane that is zero or more. NaN is not."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.fcmp_ordered(">=", args[0], ir.Constant(args[0].type, None))
+        return builder.zext(builder.bitcast(mask, ir.IntType(a.lanes)), ir.IntType(64))
+
+    return types.uint64(a), emit
+
+
+@intrinsic(prefer_literal=True)
+def any_sign_clear(typing: Any, a: Any, lanes: Any) -> Any:
+    """Whether any float32 lane has a clear sign bit. Registers of `lanes` are merged first, so one test serves."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits, step = builder.bitcast(args[0], ir.VectorType(I32, a.lanes)), lanes.literal_value
+        merged, *rest = (shuffle(builder, bits, bits, range(at, at + step)) for at in range(0, a.lanes, step))
+        for part in rest:
+            merged = builder.and_(merged, part)
+        clear = builder.bitcast(builder.icmp_signed(">=", merged, ir.Constant(merged.type, None)), ir.IntType(step))
+        return builder.icmp_unsigned("!=", clear, clear.type(0))
+
+    return types.boolean(a, lanes), emit
+
+
+@intrinsic
+def earlier(typing: Any, keys: Any, ids: Any, other_keys: Any, other_ids: Any) -> Any:
+    """The first of two (key, id) pairs in each lane, then the second, as four vectors."""
+    result = types.Tuple([keys, ids, keys, ids])
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, i, b, j = args
+        tied = builder.and_(builder.fcmp_ordered("==", a, b), builder.icmp_signed("<", i, j))
+        first = builder.or_(builder.fcmp_ordered("<", a, b), tied)
+        return context.make_tuple(
+            builder, result, [builder.select(first, *pair) for pair in ((a, b), (i, j), (b, a), (j, i))]
+        )
+
+    return result(keys, ids, other_keys, other_ids), emit
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.inttoptr(args[0], ir.IntType(8).as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+    return types.none(types.intp), emit

@@ -1,0 +1,35 @@
+"""What passes between the search and a kernel, beside codes."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from ..arrays import Array
+
+#: A module with the functions of `portable`. It has either `screen`, or `nearest`, which fuses the steps after it.
+Kernel: TypeAlias = Any
+
+
+class Found(NamedTuple):
+    """The k nearest rows of each query, where a screen could settle them."""
+
+    keys: Array
+    ids: Array
+    #: Zero for a settled query. For the others, about how many rows would need refining.
+    crowd: Array
+    #: For a query that is not settled, about how far its k-th row lies, between points.
+    reach: Array
+
+
+class Schedule(NamedTuple):
+    """How a fused kernel walks the codes and guesses its radii. It affects the time taken, never the answer."""
+
+    #: The number of codes seen by the end of each stage.
+    ends: Array
+    #: In each stage the radius is guessed from the row of this rank so far. Zero means no guess.
+    ranks: Array
+    #: The share of a pair's errors that a guess allows for.
+    margin: float
+    delta: float
+    #: The rows that a query may hold before it must refine them.
+    room: int
+    #: A query that is on course to refine more rows than this is given up.
+    patience: int

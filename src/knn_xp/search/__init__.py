@@ -1,0 +1,12 @@
+"""Exact search, written once against the Array API.
+
+`plan` chooses a method and a kernel without touching an array. `direct` compares every pair. `staged` and `fused`
+screen on the codes of a `corpus`, and `widen` deals with the queries that a screen could not settle.
+"""
+
+from .index import Index, kneighbors
+from .pairwise import pairwise_distances
+from .plan import Plan
+from .request import Neighbors
+
+__all__ = ["Index", "Neighbors", "Plan", "kneighbors", "pairwise_distances"]

@@ -1,0 +1,76 @@
+"""Drive a kernel that screens and refines in one pass, and tell it how boldly to guess its radii."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from ..kernels import bounds
+from ..kernels.protocol import Found, Schedule
+from ..threads import run, spans
+from . import order, tiles
+from .corpus import Corpus
+from .tiles import Job
+
+#: The chance, at each stage, that a guessed radius turns out too small. That query is then searched again (measured).
+_RISK = 3e-4
+#: The bytes of codes in a stage, which stay in the cache while each panel of queries passes over them (measured).
+_STAGE_BYTES = 1 << 18
+
+
+@lru_cache(32)
+def _stages(rows: int, k: int, longest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ends of the stages, and their ranks.
+
+    Codes lie in scattered order, so the number of a query's first k − 1 neighbours among a share f of them is about
+    binomial. With a rank j that this number is unlikely to reach, the j-th nearest row so far lies beyond the k-th.
+    """
+    ends = [min(rows, 12)]
+    while ends[-1] < min(rows, longest):
+        ends.append(min(rows, 2 * ends[-1]))
+    stops = np.concatenate([ends[:-1], np.arange(ends[-1], rows, longest), [rows]]).astype(np.int64)
+    shares, counts = np.geomspace(stops[0] / rows, 1, 64)[:-1, None].clip(max=0.999), np.arange(k)
+    ways = np.concatenate([[0], np.cumsum(np.log((k - 1 - counts[:-1]) / counts[1:]))])
+    chances = np.exp(ways + counts * np.log(shares) + (k - 1 - counts) * np.log1p(-shares))
+    ranks = np.count_nonzero(np.cumsum(chances[:, ::-1], axis=1) > _RISK, axis=1)
+    return stops, np.append(ranks, k)[np.searchsorted(shares[:, 0], stops / rows)]
+
+
+def search(job: Job, corpus: Corpus, queries: np.ndarray, precision: str, *, finish: bool = False) -> Found:
+    """Search until each query is settled or out of patience. With `finish`, patience never runs out."""
+    codes, features = corpus.codes(job, precision), corpus.features
+    cut, delta = tiles.fused(job, corpus.size, len(queries), features), bounds.rounding(precision, features).delta
+    longest = max(1, _STAGE_BYTES // (codes.values.strides[0] + 12) // 48) * 48
+    # Rounding errors point every which way, so little of their length lies along the line from query to row.
+    margin = min(1.0, 3 / math.sqrt(features))
+
+    def attempt(block: np.ndarray, rows: slice, guessing: bool) -> Found:
+        size = rows.stop - rows.start
+        ends, ranks = _stages(size, job.k, longest)
+        patience = job.patience(size) if guessing and not finish else 2**62
+        schedule = Schedule(ends, ranks * guessing, margin, delta, tiles.room(job, features), patience)
+        probes = corpus.encode(job, precision, block)
+        return job.kernel.nearest(
+            corpus.metric, corpus.frame, block, corpus.rows, probes, codes, job.k, schedule, rows.start
+        )
+
+    def scan(task: tuple[slice, slice]) -> Found:
+        block, rows = queries[task[0]], task[1]
+        found = attempt(block, rows, guessing=True)
+        missed = np.flatnonzero(found.crowd == 1)
+        if len(missed):
+            for side, again in zip(found, attempt(block[missed], rows, guessing=False), strict=True):
+                side[missed] = again
+        return found
+
+    ranges = spans(corpus.size, cut.rows)
+    found = run(scan, [(block, rows) for block in spans(len(queries), cut.queries) for rows in ranges], job.threads)
+    found = [_merged(found[span], job.k) for span in spans(len(found), len(ranges))]
+    return found[0] if len(found) == 1 else Found(*(np.concatenate(side) for side in zip(*found, strict=True)))
+
+
+def _merged(parts: list[Found], k: int) -> Found:
+    if len(parts) == 1:
+        return parts[0]
+    keys, ids = order.merge([(part.keys, part.ids) for part in parts], k)
+    return Found(keys, ids, sum(part.crowd for part in parts), np.min([part.reach for part in parts], axis=0))

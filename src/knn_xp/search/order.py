@@ -1,0 +1,45 @@
+"""The one order of neighbours: by key, then by row index."""
+
+from ..arrays import Array, namespace, ops
+
+
+def first_columns(keys: Array, k: int) -> Array:
+    """Return the columns of the k least keys in each row, in order. Of equal keys the leftmost comes first."""
+    xp, (count, width) = namespace(keys), keys.shape
+    if width <= 2 * k + 8:
+        return xp.argsort(keys, axis=1, stable=True)[:, :k]
+    kth = ops.kth_least(keys, k)[:, None]
+    places = ops.where_true(~(keys > kth))  # this way round, a NaN is kept for the final check to see
+    if places.shape[0] > count * k:
+        below, tied = keys < kth, ~(keys < kth) & ~(keys > kth)
+        spare = k - xp.count_nonzero(below, axis=1)[:, None]
+        places = ops.where_true(below | (tied & (xp.cumulative_sum(xp.astype(tied, xp.int32), axis=1) <= spare)))
+    columns = xp.reshape(places, (count, k)) - ops.arange(count, keys)[:, None] * width
+    return ops.take_along(columns, xp.argsort(ops.take_along(keys, columns), axis=1, stable=True))
+
+
+def merge(parts: list[tuple[Array, Array]], k: int) -> tuple[Array, Array]:
+    """Return the first k of the (keys, ids) that the same queries found among separate rows."""
+    xp = namespace(parts[0][0])
+    keys, ids = (xp.concat(side, axis=1) for side in zip(*parts, strict=True))
+    by_id = xp.argsort(ids, axis=1, stable=False)
+    columns = ops.take_along(by_id, first_columns(ops.take_along(keys, by_id), k))
+    return ops.take_along(keys, columns), ops.take_along(ids, columns)
+
+
+def first_of_runs(keys: Array, ids: Array, starts: Array, counts: Array, k: int) -> tuple[Array, Array]:
+    """Return the first k of each query's run of flat candidates, whose ids ascend. Short runs end in infinite keys."""
+    xp = namespace(keys)
+    slots = ops.arange(max(k, int(xp.max(counts))), keys)
+    filled = slots < counts[:, None]
+    places = xp.where(filled, starts[:, None] + slots, 0)
+    table = xp.where(filled, ops.take(keys, places), xp.inf)
+    columns = first_columns(table, k)
+    return ops.take_along(table, columns), ops.take(ids, ops.take_along(places, columns))
+
+
+def without_self(keys: Array, ids: Array, first: int) -> tuple[Array, Array]:
+    """Drop row ``first + i`` from the neighbours of query i, or the last neighbour where copies crowded it out."""
+    xp, own = namespace(ids), ops.arange(ids.shape[0], ids)[:, None] + first
+    passed = xp.cumulative_sum(xp.astype(ids[:, :-1] == own, xp.int32), axis=1) > 0
+    return xp.where(passed, keys[:, 1:], keys[:, :-1]), xp.where(passed, ids[:, 1:], ids[:, :-1])

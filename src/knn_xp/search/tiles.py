@@ -1,0 +1,97 @@
+"""How work is cut to fit the threads, the caches and the memory budget. Nothing here touches an array."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..kernels.protocol import Kernel
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a search wants, and what it may use."""
+
+    kernel: Kernel
+    k: int
+    threads: int
+    memory: int  # bytes
+    on_gpu: bool
+
+    @property
+    def share(self) -> int:
+        """The bytes for one thread's tile. The other half of the budget serves the batch and the scratch."""
+        return self.memory // (2 * self.threads)
+
+    @property
+    def scratch(self) -> int:
+        """The bytes for one thread's elementwise work, which on a CPU should stay in its cache (measured)."""
+        return min(self.share // 4, 1 << 31 if self.on_gpu else 3 << 20)
+
+    @property
+    def is_fused(self) -> bool:
+        return hasattr(self.kernel, "nearest")
+
+    def cost_to_finish(self, survivors: int, rows: int) -> int:
+        """The pairs that the last resort refines for a query. Only a fused kernel can refine survivors alone."""
+        return survivors if self.is_fused else rows
+
+    def patience(self, rows: int) -> int:
+        """How many survivors a query may have before a wider screen costs less than refining them (measured)."""
+        return 8 * self.k + 256 + min(rows // 100, self.share >> 12)
+
+
+class Tiles(NamedTuple):
+    queries: int
+    rows: int
+
+
+def _up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def _even_step(total: int, most: int, threads: int, multiple: int = 1) -> int:
+    """Return a step of at most `most` that gives each thread the same number of pieces."""
+    most = max(1, most - most % multiple if most >= multiple else most)
+    pieces = _up(max(1, -(-total // most)), threads)
+    return max(1, min(most, _up(-(-total // pieces), multiple)))
+
+
+def batch(job: Job, features: int, width: int = 0) -> int:
+    """The queries in flight at once, if `width` values are made of each one's neighbours."""
+    return max(
+        1, min(1 << 18 if job.on_gpu else 8192 * job.threads, job.memory // (96 * features + 384 * job.k + 32 * width))
+    )
+
+
+def direct(job: Job, rows: int, queries: int, features: int) -> Tiles:
+    keys = min(job.share // 64, 1 << 27 if job.on_gpu else 1 << 17)
+    step = _even_step(queries, keys // min(rows, max(4 * job.k, keys // 32)), job.threads)
+    return Tiles(step, min(rows, max(job.k, min(keys // step, job.share // (16 * features)))))
+
+
+def staged(job: Job, rows: int, queries: int, features: int) -> tuple[Tiles, int]:
+    """Also returns the rows in a group: few enough that a tile has several groups for each neighbour."""
+    widest, scores = job.kernel.GROUP, min(job.share // 64, 1 << 30 if job.on_gpu else 1 << 21)
+    each = 64 * job.patience(rows) + 32 * features
+    step = _even_step(queries, min(4096 if job.on_gpu else 256, scores // (16 * job.k), job.share // each), job.threads)
+    span = _even_step(_up(rows, widest), max(scores // step, _up(8 * job.k, widest)), 1, widest)
+    group = 1
+    while group < widest and 4 * group * group * job.k <= span and 16 * group * job.k <= span:
+        group *= 2
+    return Tiles(step, span), group
+
+
+def room(job: Job, features: int) -> int:
+    """The survivors that a query of a fused kernel can hold. More survive in more dimensions."""
+    return 4 * job.k + min(features, 2048) + 200
+
+
+def fused(job: Job, rows: int, queries: int, features: int) -> Tiles:
+    """Threads share out the queries, or the rows too where there are not enough panels of queries to go round."""
+    panel = job.kernel.PANEL
+    panels, each = -(-queries // panel), 8 * room(job, features) + 24 * job.k + 8 * features
+    most = min(job.share // each, max(4 * panel, min(512, (1 << 18) // features)))
+    if panels % job.threads == 0 or panels >= 4 * job.threads:
+        return Tiles(_even_step(queries, most, job.threads, panel), rows)
+    step = _even_step(queries, most, max(1, min(panels, job.threads // 2)), panel)
+    parts = min(-(-job.threads // -(-queries // step)), rows // max(4096, 16 * job.k))
+    return Tiles(step, -(-rows // max(1, parts)))
