@@ -12,7 +12,7 @@ from .kinds import BFLOAT16, Array, Kind, kind_of, library_of, namespace, to_hos
 #: Beyond this magnitude a sum of squared differences could overflow float64.
 LARGEST = 1e150
 #: Bytes that a scan handles at a time on the host, so that a second look finds them in the cache (measured).
-_BLOCK = 1 << 19
+_BLOCK = 1 << 21
 
 
 def column_names(data: Any) -> list[str] | None:
@@ -172,8 +172,8 @@ def checked(x: Array, name: str, threads: int, *, copy: bool = False) -> tuple[A
 
     row_bytes = x.shape[1] * ops.itemsize(x)
     blocks = spans(x.shape[0], max(16, _BLOCK // row_bytes) if on_host else (1 << 32) // row_bytes)
-    # Each task takes a run of blocks, so that threads do not fault in the same huge page.
-    tops = run(scan_blocks, [blocks[span] for span in spans(len(blocks), 8)], threads if on_host else 1)
+    # Each task takes a run of blocks, so that threads seldom fault in the same huge page.
+    tops = run(scan_blocks, [blocks[span] for span in spans(len(blocks), 3)], threads if on_host else 1)
     return out, max(tops, default=0.0)
 
 

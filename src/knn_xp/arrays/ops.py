@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from typing import Any
 
 import numpy as np
@@ -95,20 +96,13 @@ def where_true(mask: Array) -> Array:
 
 
 def least(x: Array, k: int) -> Array:
-    """Return the columns of the k least entries of each row, in any order. Ties are broken arbitrarily."""
+    """Return the k least entries of each row, in any order."""
     library = library_of(x)
     if library == "torch":
-        return x.topk(k, dim=1, largest=False, sorted=False).indices
+        return x.topk(k, dim=1, largest=False, sorted=False).values
     if library == "array_api_strict":
-        return namespace(x).argsort(x, axis=1)[:, :k]
-    return x.argpartition(k - 1, axis=1)[:, :k]
-
-
-def kth_least(x: Array, k: int) -> Array:
-    """Return the k-th least entry of each row."""
-    if library_of(x) == "numpy":
-        return np.partition(x, k - 1, axis=1)[:, k - 1]
-    return namespace(x).max(take_along(x, least(x, k)), axis=1)
+        return namespace(x).sort(x, axis=1)[:, :k]
+    return sys.modules[library or "numpy"].partition(x, k - 1, axis=1)[:, :k]
 
 
 def contiguous(x: Array) -> Array:

@@ -21,7 +21,7 @@ def _thin(job: Job, corpus: Corpus) -> Corpus | None:
     xp, k, size = namespace(corpus.rows), job.k, corpus.size
     marks = _marks(job, corpus)
     ascending = xp.sort(marks, stable=False)
-    if int(xp.count_nonzero(ascending[k:] == ascending[:-k])) < job.patience(size):
+    if int(xp.count_nonzero(ascending[k:] == ascending[:-k])) < job.patience(size, corpus.features):
         return None
     # Order the rows by mark and then by id, and check that neighbours in that order are truly the same.
     runs = xp.cumulative_sum(xp.astype(ascending[1:] != ascending[:-1], xp.int64), include_initial=True)

@@ -47,7 +47,7 @@ def search(job: Job, corpus: Corpus, queries: np.ndarray, precision: str, *, fin
     def attempt(block: np.ndarray, rows: slice, guessing: bool) -> Found:
         size = rows.stop - rows.start
         ends, ranks = _stages(size, job.k, longest)
-        patience = job.patience(size) if guessing and not finish else 2**62
+        patience = job.patience(size, features) if guessing and not finish else 2**62
         schedule = Schedule(ends, ranks * guessing, margin, delta, tiles.room(job, features), patience)
         probes = corpus.encode(job, precision, block)
         return job.kernel.nearest(

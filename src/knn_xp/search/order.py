@@ -8,7 +8,7 @@ def first_columns(keys: Array, k: int) -> Array:
     xp, (count, width) = namespace(keys), keys.shape
     if width <= 2 * k + 8:
         return xp.argsort(keys, axis=1, stable=True)[:, :k]
-    kth = ops.kth_least(keys, k)[:, None]
+    kth = xp.max(ops.least(keys, k), axis=1, keepdims=True)
     places = ops.where_true(~(keys > kth))  # this way round, a NaN is kept for the final check to see
     if places.shape[0] > count * k:
         below, tied = keys < kth, ~(keys < kth) & ~(keys > kth)

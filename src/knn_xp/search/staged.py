@@ -5,7 +5,7 @@ minimum of each group of rows. The k least minima come from k different rows and
 the few groups whose minimum lies within that bound are looked into.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..arrays import Array, namespace, ops
 from ..kernels import bounds
@@ -37,7 +37,7 @@ def search(job: Job, corpus: Corpus, queries: Array, precision: str) -> Found:
 
 def _search_block(job: Job, corpus: Corpus, codes: Codes, queries: Array, step: int, group: int) -> Found:
     xp, count, k = namespace(queries), queries.shape[0], job.k
-    probes, patience = corpus.encode(job, codes.precision, queries), job.patience(corpus.size)
+    probes, patience = corpus.encode(job, codes.precision, queries), job.patience(corpus.size, corpus.features)
     norms, errors = probes.norms[:count, None], probes.errors[:count, None]
     delta = bounds.rounding(codes.precision, corpus.features).delta
     uppers, crowded = None, ops.full((count,), False, xp.bool, queries)
@@ -45,10 +45,10 @@ def _search_block(job: Job, corpus: Corpus, codes: Codes, queries: Array, step: 
     for span in spans(codes.norms.shape[0], step):
         tile = job.kernel.screen(probes, codes, span, group)
         group_errors = tile.per_group(codes.errors)
-        latest = _upper_bounds(tile, tile.per_group(codes.norms), group_errors, norms, delta, k) + errors
+        latest = _upper_bounds(tile.minima, tile.per_group(codes.norms), group_errors, norms, delta, k) + errors
         uppers = latest if uppers is None else xp.concat([uppers, latest], axis=1)
         if uppers.shape[1] > k:
-            uppers = ops.take_along(uppers, ops.least(uppers, k))
+            uppers = ops.least(uppers, k)
         radius = xp.max(uppers, axis=1, keepdims=True)
         limits = bounds.limit(radius, norms, errors, group_errors)
         held.append(_Survivors(*tile.below(xp.where(crowded[:, None], xp.nan, limits) if span.start else limits)))
@@ -62,12 +62,16 @@ def _search_block(job: Job, corpus: Corpus, codes: Codes, queries: Array, step: 
     return _refine(job, corpus, codes, queries, _within(held, radius[:, 0], probes, codes), crowded, radius[:, 0])
 
 
-def _upper_bounds(tile: Any, norms: Array, errors: Array, query_norms: Array, delta: float, k: int) -> Array:
-    """Bound the distance, but for the query's error, to the best row of each of the k most promising groups."""
-    xp, spread = namespace(norms), 3 * delta * norms
-    best = ops.least(tile.minima + (spread + errors * errors), min(k, norms.shape[0]))
-    squares = ops.take_along(tile.minima, best) + ops.take(spread, best) + (1 + 3 * delta) * query_norms
-    return xp.sqrt(xp.abs(squares)) * bounds.PAD + ops.take(errors, best)
+def _upper_bounds(minima: Array, norms: Array, errors: Array, query_norms: Array, delta: float, k: int) -> Array:
+    """Bound the distances, but for the query's error, to several times k different rows of a tile."""
+    xp, (count, groups), pooled = namespace(norms), minima.shape, 1
+    while groups % (2 * pooled) == 0 and groups >= 2 * pooled * max(4 * k, 64):
+        pooled *= 2
+    if pooled > 1:
+        minima = xp.min(xp.reshape(minima, (count, pooled, -1)), axis=1)
+        norms, errors = (xp.max(xp.reshape(side, (pooled, -1)), axis=0) for side in (norms, errors))
+    squares = minima + 3 * delta * norms + (1 + 3 * delta) * query_norms
+    return xp.sqrt(xp.abs(squares)) * bounds.PAD + errors
 
 
 def _within(held: list[_Survivors], radius: Array, probes: Codes, codes: Codes) -> _Survivors:
@@ -91,7 +95,7 @@ def _refine(
     xp, count, total = namespace(queries), queries.shape[0], corpus.rows.shape[0]
     pairs = xp.sort(survivors.queries * total + ops.take(codes.ids, survivors.positions), stable=False)
     starts, counts = _runs(pairs // total, count)
-    crowded = crowded | (counts > job.patience(corpus.size))
+    crowded = crowded | (counts > job.patience(corpus.size, corpus.features))
     if xp.any(crowded):
         # One pair stays, so that there is something to index even when every query is crowded.
         pairs = pairs[~ops.take(crowded, pairs // total)] if not xp.all(crowded) else ops.arange(1, pairs)

@@ -34,9 +34,9 @@ class Job:
         """The pairs that the last resort refines for a query. Only a fused kernel can refine survivors alone."""
         return survivors if self.is_fused else rows
 
-    def patience(self, rows: int) -> int:
+    def patience(self, rows: int, features: int) -> int:
         """How many survivors a query may have before a wider screen costs less than refining them (measured)."""
-        return 8 * self.k + 256 + min(rows // 100, self.share >> 12)
+        return 8 * self.k + 200 + min(rows * (features + 6) // (56 * (features + 135)), self.share >> 12)
 
 
 class Tiles(NamedTuple):
@@ -71,9 +71,10 @@ def direct(job: Job, rows: int, queries: int, features: int) -> Tiles:
 def staged(job: Job, rows: int, queries: int, features: int) -> tuple[Tiles, int]:
     """Also returns the rows in a group: few enough that a tile has several groups for each neighbour."""
     widest, scores = job.kernel.GROUP, min(job.share // 64, 1 << 30 if job.on_gpu else 1 << 21)
-    each = 64 * job.patience(rows) + 32 * features
+    each = 64 * job.patience(rows, features) + 32 * features
     step = _even_step(queries, min(4096 if job.on_gpu else 256, scores // (16 * job.k), job.share // each), job.threads)
-    span = _even_step(_up(rows, widest), max(scores // step, _up(8 * job.k, widest)), 1, widest)
+    unit = 8 * widest  # so that groups can be pooled evenly
+    span = _even_step(_up(rows, widest), max(scores // step, _up(8 * job.k, unit)), 1, unit)
     group = 1
     while group < widest and 4 * group * group * job.k <= span and 16 * group * job.k <= span:
         group *= 2

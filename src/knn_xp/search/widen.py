@@ -37,7 +37,7 @@ def _settle(
 ) -> tuple[Array, Array]:
     xp = namespace(queries)
     # Each further step starts with a pass over the rows that costs about as much as refining them all twice.
-    if int(xp.sum(found.crowd)) - queries.shape[0] * job.patience(corpus.size) <= 2 * corpus.size:
+    if int(xp.sum(found.crowd)) - queries.shape[0] * job.patience(corpus.size, corpus.features) <= 2 * corpus.size:
         return _finish(job, corpus, queries, precisions[0])
     if copies.thinned(job, corpus):
         return search(job, corpus, queries, precisions, depth)

@@ -51,9 +51,10 @@ def _words(codes: Codes) -> encoding.Words:
 
 def _placement(frame: Frame) -> encoding.Placement:
     features = len(frame.centre)
-    vectors = keys.aligned_zeros(3 * -(-features // LANES) * LANES, np.float64).reshape(3, -1)
+    width = -(-features // LANES) * LANES
+    vectors = keys.aligned_zeros((2 + max(1, min(8, 512 // width))) * width, np.float64).reshape(-1, width)
     vectors[0, :features], vectors[1, :features] = frame.centre, frame.gain
-    return encoding.Placement(vectors[0], vectors[1], frame.unit, frame.floor, vectors[2].view(np.float32))
+    return encoding.Placement(vectors[0], vectors[1], frame.unit, frame.floor, vectors[2:].ravel().view(np.float32))
 
 
 def encode(metric: Embedded, frame: Frame, rows: np.ndarray, codes: Codes, span: slice, scratch: int) -> None:

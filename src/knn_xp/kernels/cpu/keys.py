@@ -8,14 +8,12 @@ from ...metrics import Metric
 from ...metrics.cosine import RESCALING
 from .. import CPU_FAMILIES
 from .compiler import inline, kernel, routine
-from .rows import Rows, prefetch_row, read_row
+from .rows import Rows, prefetch_row, read_row, rows_ahead
 from .simd import LANES, greatest, load, magnitude, maximum, splat, store, total
 
 SQUARES, COSINE, MAGNITUDES, LARGEST = map(CPU_FAMILIES.index, ("squares", "cosine", "magnitudes", "largest"))
 #: The buffers in a `Bench`. Each is zero beyond the last feature.
 QUERY, ROW, TERMS, WEIGHTS, CENTRE = range(5)
-#: How many rows ahead to prefetch (measured).
-AHEAD = 6
 
 
 class Bench(NamedTuple):
@@ -37,9 +35,9 @@ def aligned_zeros(count: int, dtype: type) -> np.ndarray:
 
 def make_bench(metric: Metric, features: int) -> Bench:
     width = max(2 * LANES, 1 << (features - 1).bit_length())
-    buffers = aligned_zeros(5 * width, np.float64).reshape(5, width)
+    buffers = aligned_zeros(5 * width, np.float64)
     if metric.weights is not None:
-        buffers[WEIGHTS, :features], buffers[CENTRE, :features] = metric.weights, metric.centre
+        buffers.reshape(5, width)[WEIGHTS:, :features] = metric.weights, metric.centre
     return Bench(CPU_FAMILIES.index(metric.family), metric.weights is not None, features, width, buffers)
 
 
@@ -88,7 +86,7 @@ def _prepare_cosine(bench: Bench, buffer: int) -> float:
 @inline
 def fetch(bench: Bench, rows: Rows, row: int, buffer: int) -> float:
     """Put a row in a buffer, ready for `key`. Returns its squared length if the metric needs that."""
-    read_row(rows, row, bench.buffers[buffer])
+    read_row(rows, row, bench.buffers, buffer * bench.width)
     return _prepare_cosine(bench, np.intp(buffer)) if bench.family == COSINE else 0.0
 
 
@@ -98,7 +96,7 @@ def _difference(bench: Bench, at: int) -> np.ndarray:
     return difference * load(bench.buffers, WEIGHTS * bench.width + at, LANES) if bench.weighted else difference
 
 
-@routine
+@inline
 def key(bench: Bench, query_length: float, rows: Rows, row: int) -> float:
     """Return the key between a row and the query that was fetched last."""
     lengths = query_length * fetch(bench, rows, row, np.intp(ROW))
@@ -130,20 +128,23 @@ def to_squares(bench: Bench, value: float) -> float:
 def pair_keys(
     bench: Bench, queries: Rows, rows: Rows, query_ids: np.ndarray, row_ids: np.ndarray, out: np.ndarray
 ) -> None:
-    held, length = -1, 0.0
+    held, length, ahead = -1, 0.0, rows_ahead(rows)
     for pair in range(len(out)):
         if query_ids[pair] != held:
             held = query_ids[pair]
             length = fetch(bench, queries, held, np.intp(QUERY))
-        prefetch_row(rows, row_ids[min(pair + AHEAD, len(out) - 1)])
+        prefetch_row(rows, row_ids[min(pair + ahead, len(out) - 1)])
         out[pair] = key(bench, length, rows, row_ids[pair])
 
 
 @kernel
 def block_keys(bench: Bench, queries: Rows, rows: Rows, out: np.ndarray) -> None:
     step = max(16, (1 << 17) // (rows.features * rows.itemsize))  # these rows stay in the cache for all queries
+    ahead = rows_ahead(rows)
     for start in range(0, out.shape[1], step):
         for query in range(out.shape[0]):
             length = fetch(bench, queries, query, np.intp(QUERY))
             for row in range(start, min(start + step, out.shape[1])):
+                if not query:
+                    prefetch_row(rows, row + ahead)
                 out[query, row] = key(bench, length, rows, row)

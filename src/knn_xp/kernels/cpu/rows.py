@@ -80,26 +80,40 @@ def _read(typing: Any, address: Any, dtype: Any, count: Any) -> Any:
 
 
 @inline
-def _read_whole(address: int, itemsize: int, dtype: int, count: int, out: np.ndarray) -> None:
-    for at in range(0, count, LANES):
-        store(out, at, _read(address + at * itemsize, dtype, None))
+def _read_row(address: int, itemsize: int, dtype: int, features: int, out: np.ndarray, start: int) -> None:
+    whole = features & -LANES
+    for at in range(0, whole, LANES):
+        store(out, start + at, _read(address + at * itemsize, dtype, None))
+    if whole < features:
+        store(out, start + whole, _read(address + whole * itemsize, dtype, features - whole))
 
 
 @routine
-def read_row(rows: Rows, row: int, out: np.ndarray) -> None:
-    """Write a row to `out`, with zeros up to the end of its last vector."""
-    address, whole = rows.address + row * rows.pitch, rows.features & -LANES
-    if rows.dtype == 0:  # the commonest type gets a loop with no switch in it
-        _read_whole(address, 4, 0, whole, out)
+def _read_any(address: int, itemsize: int, dtype: int, features: int, out: np.ndarray, start: int) -> None:
+    _read_row(address, itemsize, dtype, features, out, start)
+
+
+@inline
+def read_row(rows: Rows, row: int, out: np.ndarray, start: int) -> None:
+    """Write a row to `out` from `start`, with zeros up to the end of its last vector."""
+    address = rows.address + row * rows.pitch
+    if rows.dtype == 0:  # float32, the commonest type, is spared a call and a switch
+        _read_row(address, np.intp(4), np.intp(0), rows.features, out, start)
     else:
-        _read_whole(address, rows.itemsize, rows.dtype, whole, out)
-    if whole < rows.features:
-        store(out, whole, _read(address + whole * rows.itemsize, rows.dtype, rows.features - whole))
+        _read_any(address, rows.itemsize, rows.dtype, rows.features, out, start)
+
+
+@inline
+def rows_ahead(rows: Rows) -> int:
+    """How many rows ahead to prefetch (measured)."""
+    return max(1, min(16, 4096 // (rows.features * rows.itemsize)))
 
 
 @inline
 def prefetch_row(rows: Rows, row: int) -> None:
-    address, size = rows.address + row * rows.pitch, min(rows.features * rows.itemsize, 1024)
-    for at in range(0, size, 64):
+    address, size = rows.address + row * rows.pitch, min(rows.features * rows.itemsize, 8192)
+    at = 0
+    while at < size:
         prefetch(address + at)
+        at += 64
     prefetch(address + size - 1)

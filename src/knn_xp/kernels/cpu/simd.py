@@ -65,6 +65,12 @@ def _operands(context: Any, builder: Any, signature: Any, args: Any, vector: Vec
     ]
 
 
+def _keep_rolled(builder: Any) -> None:
+    """Stop LLVM from unrolling the loop around this. Most loops here turn a few times, and unrolling slows those."""
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=("convergent", "nounwind", "readnone"))
+
+
 def _address(context: Any, builder: Any, signature: Any, args: Any, target: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     place = context.cast(builder, args[1], signature.args[1], types.intp)
@@ -86,6 +92,7 @@ def store(typing: Any, array: Any, place: Any, vector: Any) -> Any:
     """Store the bits of `vector`, whatever the array's type."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _keep_rolled(builder)
         builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=1)
 
     return types.none(array, types.intp, vector), emit
@@ -249,6 +256,7 @@ def earlier(typing: Any, keys: Any, ids: Any, other_keys: Any, other_ids: Any) -
 @intrinsic
 def prefetch(typing: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _keep_rolled(builder)
         pointer = builder.inttoptr(args[0], ir.IntType(8).as_pointer())
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 

@@ -6,7 +6,7 @@
     s_x·(a·b) + w·(e_x² − N_x) + 2wρ·e_x + w·(ρ² − N_q)
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -16,12 +16,14 @@ from .compiler import inline, kernel, routine
 from .encoding import Words
 from .keys import aligned_zeros
 from .products import HAS_BYTES, PANEL, REGISTER, add_products
-from .simd import LANES, any_sign_clear, convert, fma, load, not_negative, pair_sums, prefetch, splat, store
+from .simd import LANES, any_sign_clear, convert, fma, greatest, load, not_negative, pair_sums, prefetch, splat, store
 
 #: Rows of padding that codes need, since the loops run past their end.
 OVERRUN = 2 * LANES
 #: A sweep stops once this many rows have passed, so that radii tighten (measured).
 _QUEUE = 24
+#: How many bytes ahead a single query prefetches codes (measured).
+_AHEAD = 8192
 #: The rows of `Probes.terms`: the radius, the query's N and e, and the margin's three factors.
 RADIUS, NORM, ERROR, W, SLOPE, BAR = range(6)
 
@@ -88,21 +90,26 @@ def _refresh(probes: Probes, first: int) -> None:
 
 
 @inline
-def _margins(probes: Probes, first: int, codes: Words, position: int, sums: np.ndarray) -> np.ndarray:
-    """Return the margins of one row and a panel of queries."""
-    terms, size, row = probes.terms, probes.terms.shape[1], np.uintp(position)
-    error = codes.errors[row]
-    margins = fma(load(terms, SLOPE * size + first, PANEL), error, load(terms, BAR * size + first, PANEL))
-    margins = fma(load(terms, W * size + first, PANEL), error * error - codes.norms[row], margins)
-    return fma(convert(sums, np.float32), codes.scales[row], margins)
+def _factors(probes: Probes, first: int, error: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return a panel's w, and the last two terms of its margins for a row with this `error`."""
+    terms, size = probes.terms, probes.terms.shape[1]
+    rest = fma(load(terms, SLOPE * size + first, PANEL), error, load(terms, BAR * size + first, PANEL))
+    return load(terms, W * size + first, PANEL), rest
 
 
 @inline
-def _enqueue(probes: Probes, first: int, codes: Words, position: int, sums: np.ndarray, queued: int) -> int:
-    """Keep a row's sums if any query passes. Always storing them costs less than a branch that cannot be predicted."""
+def _margins(factors: tuple[np.ndarray, np.ndarray], codes: Words, position: int, sums: np.ndarray) -> np.ndarray:
+    row = np.uintp(position)
+    rest = fma(factors[0], codes.errors[row] * codes.errors[row] - codes.norms[row], factors[1])
+    return fma(convert(sums, np.float32), codes.scales[row], rest)
+
+
+@inline
+def _enqueue(probes: Probes, factors: Any, codes: Words, position: int, sums: np.ndarray, queued: int) -> int:
+    """Keep a row's sums if any query may pass. Always storing them costs less than an unpredictable branch."""
     store(probes.queue, queued * PANEL, sums)
     probes.queue[np.uintp((_QUEUE + 6) * PANEL + queued)] = position
-    return queued + any_sign_clear(_margins(probes, first, codes, position, sums), REGISTER)
+    return queued + any_sign_clear(_margins(factors, codes, position, sums), REGISTER)
 
 
 @inline
@@ -129,12 +136,13 @@ def _fill_queue(
             at += 1
             if at == words:
                 break
-        queued = _enqueue(probes, first, codes, p, a, queued)
-        queued = _enqueue(probes, first, codes, p + 1, b, queued)
-        queued = _enqueue(probes, first, codes, p + 2, c, queued)
-        queued = _enqueue(probes, first, codes, p + 3, d, queued)
-        queued = _enqueue(probes, first, codes, p + 4, e, queued)
-        queued = _enqueue(probes, first, codes, p + 5, f, queued)
+        factors = _factors(probes, first, greatest(load(codes.errors, p, 8)))  # one error serves all six, for now
+        queued = _enqueue(probes, factors, codes, p, a, queued)
+        queued = _enqueue(probes, factors, codes, p + 1, b, queued)
+        queued = _enqueue(probes, factors, codes, p + 2, c, queued)
+        queued = _enqueue(probes, factors, codes, p + 3, d, queued)
+        queued = _enqueue(probes, factors, codes, p + 4, e, queued)
+        queued = _enqueue(probes, factors, codes, p + 5, f, queued)
         p += 6
     return p, queued
 
@@ -159,7 +167,8 @@ def sweep_panel(probes: Probes, first: int, codes: Words, features: int, start: 
         position = np.intp(probes.queue[(_QUEUE + 6) * PANEL + entry])
         if position >= stop:
             break
-        passed = not_negative(_margins(probes, first, codes, position, load(probes.queue, entry * PANEL, PANEL)))
+        factors = _factors(probes, first, codes.errors[np.uintp(position)])
+        passed = not_negative(_margins(factors, codes, position, load(probes.queue, entry * PANEL, PANEL)))
         while passed:
             lane = np.intp(trailing_zeros(passed))
             passed &= passed - np.uint64(1)
@@ -175,7 +184,7 @@ def _four_rows(probes: Probes, query: int, codes: Words, position: int, narrow: 
     for at in range(0, pitch, LANES):
         words, row = load(probes.words, query * _pitch(codes) + at, LANES), position * pitch + at
         for ahead in range(4):
-            prefetch(np.intp(values.ctypes.data) + 4 * (row + ahead * pitch) + max(4096, 32 * pitch))
+            prefetch(np.intp(values.ctypes.data) + 4 * (row + ahead * pitch) + _AHEAD)
         a = add_products(a, load(values, row, LANES), words, narrow)
         b = add_products(b, load(values, row + pitch, LANES), words, narrow)
         c = add_products(c, load(values, row + 2 * pitch, LANES), words, narrow)

@@ -14,9 +14,9 @@ from ..bounds import PAD
 from ..protocol import Schedule
 from .compiler import inline, kernel, routine
 from .encoding import Placement, Words
-from .keys import AHEAD, QUERY, Bench, fetch, key, to_squares
+from .keys import QUERY, Bench, fetch, key, to_squares
 from .products import PANEL
-from .rows import Rows, prefetch_row
+from .rows import Rows, prefetch_row, rows_ahead
 from .simd import LANES, earlier, load, maximum, minimum, shift_in, splat, store
 from .sweep import ERROR, NORM, RADIUS, Probes, lay_out, retire, sweep_one, sweep_panel
 
@@ -94,13 +94,14 @@ def _exact_radius(bench: Bench, frame: Placement, tally: Tally, query: int) -> f
 def _refine(bench: Bench, frame: Placement, queries: Rows, rows: Rows, codes: Words, tally: Tally, query: int) -> float:
     """Refine the rows that a query holds, and return its exact radius."""
     held, count, last = tally.held[query], tally.counts[query], tally.k - 1
+    ahead = rows_ahead(rows)
     for at in range(count):
         held[at] = codes.ids[held[at]]
-    for at in range(min(AHEAD, count)):
+    for at in range(min(ahead, count)):
         prefetch_row(rows, np.intp(held[at]))
     length = fetch(bench, queries, query, np.intp(QUERY))
     for at in range(count):
-        prefetch_row(rows, np.intp(held[min(at + AHEAD, count - 1)]))
+        prefetch_row(rows, np.intp(held[min(at + ahead, count - 1)]))
         row = np.intp(held[at])
         value, worst = key(bench, length, rows, row), tally.keys[query, last]
         if value < worst or (value == worst and row < tally.ids[query, last]):
