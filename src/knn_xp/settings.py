@@ -19,7 +19,7 @@ def check_choice(name: str, value: Any, choices: tuple[str | None, ...]) -> None
 
 
 def check_count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise TypeError(f"{name} must be an integer of 1 or more; got {value!r}.")
     if value < 1:
         raise ValueError(f"{name} must be 1 or more; got {name}={value}.")

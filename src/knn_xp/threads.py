@@ -47,6 +47,8 @@ def usable_cores() -> int:
 
 def spans(total: int, step: int) -> list[slice]:
     """Cut ``range(total)`` into slices of `step`."""
+    if 0 < total <= step:
+        return [slice(0, total)]
     step = max(1, step)
     return [slice(start, min(start + step, total)) for start in range(0, total, step)]
 

@@ -181,7 +181,7 @@ def _magnitude(x: Array) -> float:
     xp, bits = namespace(x), ops.float_bits(x)
     if not bits:
         return 1.0
-    if xp is not np:
+    if not isinstance(x, np.ndarray):
         return float(xp.maximum(xp.max(x), -xp.min(x)))
     if bits == 16:  # NumPy's float16 arithmetic is slow, so look for an exponent of all ones
         raw = x.view(np.dtype(np.uint16).newbyteorder(x.dtype.byteorder))

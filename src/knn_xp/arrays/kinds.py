@@ -1,7 +1,6 @@
 """Which library and device an array belongs to, and moving arrays between them."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -10,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import array_api_compat as compat
 import numpy as np
 
+from .host import NUMPY
+
 Array: TypeAlias = Any
 
 #: NumPy has no bfloat16, so host views of such tensors carry their bits under this name.
@@ -17,8 +18,8 @@ BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 
 def namespace(x: Array) -> Any:
-    """Return the Array API namespace of `x`. NumPy is its own, which saves a wrapper on each call."""
-    return np if isinstance(x, np.ndarray | np.generic) else compat.array_namespace(x)
+    """Return the Array API namespace of `x`."""
+    return NUMPY if isinstance(x, np.ndarray) else compat.array_namespace(x)
 
 
 def library_of(x: Any) -> str | None:
@@ -86,11 +87,11 @@ class Kind(NamedTuple):
 
     def adopt(self, x: Array) -> Array:
         """Return `x` as this kind, copying only between devices. Without float64 here, that becomes float32."""
+        if self.library == "numpy":
+            return to_host(x)
         source = kind_of(x)
         if source.library == self.library and source.place == self.place:
             return x
-        if self.library == "numpy":
-            return to_host(x)
         if self.is_gpu and source.place == self.place:
             with self.active():
                 return self.xp.from_dlpack(x)
@@ -102,16 +103,11 @@ class Kind(NamedTuple):
         with self.active():
             return self.xp.asarray(host, device=self.device)
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        """Prepare for work on this kind: its device is current, and overflow to infinity raises no warning."""
-        with ExitStack() as stack:
-            stack.enter_context(np.errstate(all="ignore"))
-            if self.library == "cupy":
-                stack.enter_context(self.device)
-            elif self.library == "torch" and self.is_gpu:
-                stack.enter_context(import_module("torch").cuda.device(self.device))
-            yield
+    def active(self) -> AbstractContextManager[Any]:
+        """Prepare for work on this kind: its GPU is current, or on a CPU overflow to infinity raises no warning."""
+        if self.library == "cupy":
+            return self.device
+        return import_module("torch").cuda.device(self.device) if self.is_gpu else np.errstate(all="ignore")
 
     def synchronize(self) -> None:
         """Wait for the current stream, so that what it wrote can be read from any other."""
@@ -123,7 +119,7 @@ class Kind(NamedTuple):
         return restore_kind, (self.library, self.place)
 
 
-HOST = Kind("numpy", np, "cpu")
+HOST = Kind("numpy", NUMPY, "cpu")
 
 
 def kind_of(x: Array) -> Kind:

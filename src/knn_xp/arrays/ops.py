@@ -2,11 +2,9 @@
 
 import math
 import os
-import sys
 from typing import Any
 
 import numpy as np
-from array_api_compat import device
 
 from .kinds import BFLOAT16, Array, library_of, namespace
 
@@ -14,7 +12,7 @@ from .kinds import BFLOAT16, Array, library_of, namespace
 def as_float64(x: Array) -> Array:
     """Convert to float64, exactly wherever float64 holds the value. Returns `x` itself if it is float64 already."""
     library, xp = library_of(x), namespace(x)
-    if library == "numpy" and x.dtype == BFLOAT16:
+    if library == "numpy" and x.dtype.kind == "V":
         x = (x.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     elif library == "cupy" and x.dtype == np.float32:  # CuPy's conversion flushes subnormals to zero
         bits = x.view(np.int32)
@@ -37,7 +35,7 @@ def itemsize(x: Array) -> int:
 
 def arange(count: int, like: Array) -> Array:
     xp = namespace(like)
-    return xp.arange(count, dtype=xp.int64, device=device(like))
+    return xp.arange(count, dtype=xp.int64, device=like.device)
 
 
 def scattered(total: int, count: int, like: Array) -> Array:
@@ -50,11 +48,11 @@ def scattered(total: int, count: int, like: Array) -> Array:
 
 
 def empty(shape: tuple[int, ...], dtype: Any, like: Array) -> Array:
-    return namespace(like).empty(shape, dtype=dtype, device=device(like))
+    return namespace(like).empty(shape, dtype=dtype, device=like.device)
 
 
 def full(shape: tuple[int, ...], value: float, dtype: Any, like: Array) -> Array:
-    return namespace(like).full(shape, value, dtype=dtype, device=device(like))
+    return namespace(like).full(shape, value, dtype=dtype, device=like.device)
 
 
 def take(x: Array, indices: Array) -> Array:
@@ -71,8 +69,8 @@ def take(x: Array, indices: Array) -> Array:
 def take_along(x: Array, columns: Array) -> Array:
     """Return ``x[i, columns[i, j]]`` for each i and j."""
     library = library_of(x)
-    if library == "numpy" and x.flags.c_contiguous:
-        return x.take(columns + np.arange(x.shape[0])[:, None] * x.shape[1])
+    if library == "numpy" and x.flags.c_contiguous and x.size:
+        return x.take(columns + np.arange(0, x.size, x.shape[1])[:, None] if len(x) != 1 else columns)
     return x.gather(1, columns) if library == "torch" else namespace(x).take_along_axis(x, columns, axis=1)
 
 
@@ -102,7 +100,19 @@ def least(x: Array, k: int) -> Array:
         return x.topk(k, dim=1, largest=False, sorted=False).values
     if library == "array_api_strict":
         return namespace(x).sort(x, axis=1)[:, :k]
-    return sys.modules[library or "numpy"].partition(x, k - 1, axis=1)[:, :k]
+    x = x.copy()
+    x.partition(k - 1, axis=1)
+    return x[:, :k]
+
+
+def least_columns(x: Array, k: int) -> Array:
+    """Return the columns of the k least entries of each row, in any order. Ties are broken arbitrarily."""
+    library = library_of(x)
+    if library == "torch":
+        return x.topk(k, dim=1, largest=False, sorted=False).indices
+    if library == "array_api_strict":
+        return namespace(x).argsort(x, axis=1)[:, :k]
+    return x.argpartition(k - 1, axis=1)[:, :k]
 
 
 def contiguous(x: Array) -> Array:

@@ -64,7 +64,7 @@ def encode(labels: Array) -> tuple[Array, Array]:
         places = {label: place for place, label in enumerate(distinct)}
         return np.fromiter(distinct, object), np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))
     xp = namespace(labels)
-    if xp is np:  # quicker than the sort of indices behind unique_inverse
+    if isinstance(labels, np.ndarray):  # quicker than the sort of indices behind unique_inverse
         classes = np.unique(labels.astype(labels.dtype.newbyteorder("="), copy=False))
         codes = np.searchsorted(classes, labels)
     else:

@@ -15,7 +15,7 @@ and it lies no further away than √(D + 3δ·(N_q + N_x)) + e_q + e_x.
 import math
 from typing import NamedTuple
 
-from ..arrays import Array
+from ..arrays import Array, namespace
 
 #: A factor on radii and errors that covers the float32 arithmetic of the tests above.
 PAD = 1 + 2.0**-19
@@ -76,3 +76,9 @@ def limit(radius: Array, query_norms: Array, query_errors: Array, row_errors: Ar
     """Return the greatest *score*, N_x − 2·q̂·x̂, that a row within `radius` can have."""
     reach = (radius * PAD + query_errors) + row_errors
     return reach * reach - query_norms
+
+
+def upper(scores: Array, query_norms: Array, row_norms: Array, delta: float) -> Array:
+    """Bound from above the distances between codes with these scores. The errors are still to be added."""
+    squares = (scores + 3 * delta * row_norms) + (1 + 3 * delta) * query_norms
+    return namespace(squares).sqrt(abs(squares)) * PAD

@@ -48,10 +48,10 @@ def blank_codes(precision: str, ids: Array, features: int) -> Codes:
     """Allocate codes. The last column of `values` holds the norm, so that one product gives the whole score."""
     dtype, size = getattr(namespace(ids), precision), ids.shape[0]
     padded = -(-size // GROUP) * GROUP
-    values = ops.empty((padded, features + 1), dtype, ids)
-    values[size:, :features] = 0.0
+    values, sides = ops.empty((padded, features + 1), dtype, ids), ops.empty((2, padded), dtype, ids)
+    values[size:, :] = sides[:, size:] = 0.0
     values[size:, features] = _FAR
-    return Codes(precision, ids, values, None, *(ops.full((padded,), 0.0, dtype, ids) for _ in range(2)))
+    return Codes(precision, ids, values, None, sides[0, :], sides[1, :])
 
 
 def points(metric: Embedded, frame: Frame, rows: Array) -> tuple[Array, Array | None]:

@@ -61,7 +61,7 @@ class _Costs(NamedTuple):
 
 
 _COSTS = {
-    "portable": _Costs((8, 1), (0.5, 0.01), (30, 2), (300, 3), 0, 250_000),
+    "portable": _Costs((8, 1), (0.5, 0.01), (30, 2), (300, 3), 0, 60_000),
     "numba": _Costs((12, 0.12), (0.05, 0.003), (20, 0.3), (100, 0.4), 0.25, 50_000),
 }
 
@@ -117,7 +117,8 @@ def choose(settings: Settings, kind: Kind, metric: Metric, shape: Shape, encoded
 
 def make_job(settings: Settings, kind: Kind, kernel: str, k: int, useful_threads: int) -> Job:
     memory = int((settings.working_memory or 512) * 2**20)
-    threads = min(settings.threads, useful_threads) if kind.library == "numpy" else 1  # the others bring their own
+    # Other libraries bring their own threads.
+    threads = min(settings.threads, useful_threads) if kind.library == "numpy" and useful_threads > 1 else 1
     return Job(kernels.load(kernel), k, threads, memory, kind.is_gpu)
 
 

@@ -56,7 +56,8 @@ class Request(NamedTuple):
         xp, queries = namespace(corpus.rows), corpus.rows if self.queries is None else self.queries
         if not self.shape.queries:
             yield slice(0, 0), Neighbors(*(ops.empty((0, job.k), dtype, queries) for dtype in (xp.float64, xp.int64)))
-        uses_blas = bool(precisions) and not job.is_fused and kind_of(queries).library == "numpy"
+        small = job.is_brief(*self.shape[:3])  # too small for BLAS to start its threads
+        uses_blas = bool(precisions) and not job.is_fused and not small and kind_of(queries).library == "numpy"
         for span in spans(self.shape.queries, tiles.batch(job, corpus.features, width)):
             with serial_blas() if uses_blas else nullcontext():
                 keys, ids = widen.search(job, corpus, intake.packed(queries[span, :]), precisions)

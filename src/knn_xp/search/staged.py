@@ -70,8 +70,7 @@ def _upper_bounds(minima: Array, norms: Array, errors: Array, query_norms: Array
     if pooled > 1:
         minima = xp.min(xp.reshape(minima, (count, pooled, -1)), axis=1)
         norms, errors = (xp.max(xp.reshape(side, (pooled, -1)), axis=0) for side in (norms, errors))
-    squares = minima + 3 * delta * norms + (1 + 3 * delta) * query_norms
-    return xp.sqrt(xp.abs(squares)) * bounds.PAD + errors
+    return bounds.upper(minima, query_norms, norms, delta) + errors
 
 
 def _within(held: list[_Survivors], radius: Array, probes: Codes, codes: Codes) -> _Survivors:

@@ -30,6 +30,10 @@ class Job:
     def is_fused(self) -> bool:
         return hasattr(self.kernel, "nearest")
 
+    def is_brief(self, rows: int, queries: int, features: int) -> bool:
+        """Whether a portable screen is so small that it could refine every pair within its scratch memory."""
+        return self.kernel.NAME == "portable" and 24 * rows * queries * features <= min(self.share, 1 << 26)
+
     def cost_to_finish(self, survivors: int, rows: int) -> int:
         """The pairs that the last resort refines for a query. Only a fused kernel can refine survivors alone."""
         return survivors if self.is_fused else rows

@@ -7,7 +7,7 @@ and at last the refinement of whatever survives.
 
 from ..arrays import Array, namespace, ops
 from ..kernels.protocol import Found
-from . import copies, direct, fused, staged, zoom
+from . import brief, copies, direct, fused, staged, zoom
 from .corpus import Corpus
 from .tiles import Job
 
@@ -22,6 +22,8 @@ def search(
     corpus = corpus.thinned.get(job.k) or corpus
     if not precisions or corpus.size < 4 * job.k:
         return direct.search(job, corpus, queries)
+    if job.is_brief(corpus.size, queries.shape[0], corpus.features):
+        return brief.search(job, corpus, queries, precisions[0])
     screen = fused.search if job.is_fused else staged.search
     found = screen(job, corpus, queries, precisions[0])
     hard = ops.where_true(found.crowd)
