@@ -28,7 +28,11 @@ def table(rows):
             peer, times = ratio(row)
             ours, theirs = next(iter(row["ours"].values())), row["peers"][peer]
             cells = [row["label"], *(_ms(row["ours"][name]) if name in row["ours"] else "-" for name in names)]
-            cells += [f"{peer} {_ms(theirs)}", f"**{times:.1f}x**", f"{row['target']:g}x" + " missed" * (times < row["target"])]
+            cells += [
+                f"{peer} {_ms(theirs)}",
+                f"**{times:.1f}x**",
+                f"{row['target']:g}x" + " missed" * (times < row["target"]),
+            ]
             cells += [_pair(ours, theirs, "peak_mib", ".0f"), _pair(ours, theirs, "wrong", ".0%")]
             lines.append("| " + " | ".join(cells) + " |")
         lines.append("")

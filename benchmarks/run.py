@@ -59,7 +59,9 @@ def race(suite, cases):
 def main():
     suites = list(dict.fromkeys(case.suite for case in CASES))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", action="append", choices=suites, help="run these alone, and keep the others' results")
+    parser.add_argument(
+        "--suite", action="append", choices=suites, help="run these alone, and keep the others' results"
+    )
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
     options = parser.parse_args()
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # these can halve a peer's speed

@@ -46,7 +46,7 @@ def test_a_row_at_exactly_the_radius_survives(rng, name, metric, d, kind):
     corpus, job = Corpus(X, make_metric(metric)), Job(kernels.load(name), 1, 1, 1 << 28, False)
     with np.errstate(all="ignore"):
         exact = np.sqrt(corpus.metric.to_squares(portable.block_keys(corpus.metric, Q, X, 1 << 20))) * corpus.frame.unit
-        for precision in job.kernel.precisions(HOST):
+        for precision in job.kernel.precisions(HOST, X.shape[1]):
             codes, probes = corpus.codes(job, precision), corpus.encode(job, precision, Q)
             for position in range(150):
                 assert job.kernel.near(probes, codes, exact[:, codes.ids[position]])[:, position].all()
@@ -57,7 +57,7 @@ def test_the_screen_drops_most_rows(rng, name):
     X, Q = samples.draw("gaussian", rng, 2000, 10, 32)
     corpus, job = Corpus(X, make_metric("euclidean")), Job(kernels.load(name), 1, 1, 1 << 28, False)
     tenth = np.sqrt(np.sort(portable.block_keys(corpus.metric, Q, X, 1 << 20))[:, 9]) * corpus.frame.unit
-    precision = job.kernel.precisions(HOST)[0]
+    precision = job.kernel.precisions(HOST, X.shape[1])[0]
     kept = job.kernel.near(corpus.encode(job, precision, Q), corpus.codes(job, precision), tenth).sum(axis=1)
     assert 10 <= kept.min() <= kept.max() < 40
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .kinds import BFLOAT16, Array, library_of, namespace
+from .kinds import BFLOAT16, Array, Kind, library_of, namespace
 
 
 def as_float64(x: Array) -> Array:
@@ -75,7 +75,7 @@ def take_along(x: Array, columns: Array) -> Array:
 
 
 def put(x: Array, indices: Array, values: Array) -> Array:
-    """Return `x`, possibly changed in place, with `values` at the ascending, distinct `indices` of its first axis."""
+    """Return `x`, possibly changed in place, with `values` at the ascending `indices` of its first axis."""
     if library_of(x) != "array_api_strict":
         x[indices] = values
         return x
@@ -87,10 +87,13 @@ def put(x: Array, indices: Array, values: Array) -> Array:
     return xp.where(chosen, take(values, source), x)
 
 
+def flat(x: Array) -> Array:
+    return namespace(x).reshape(x, (-1,))
+
+
 def where_true(mask: Array) -> Array:
     """Return the ascending positions of the true entries of the flattened `mask`."""
-    xp = namespace(mask)
-    return xp.nonzero(xp.reshape(mask, (-1,)))[0]
+    return namespace(mask).nonzero(flat(mask))[0]
 
 
 def least(x: Array, k: int) -> Array:
@@ -128,8 +131,21 @@ def column_major(x: Array) -> Array:
     return np.asfortranarray(x) if library_of(x) == "numpy" else x
 
 
+def squared_lengths(rows: Array) -> Array:
+    """Return the sum of the squares of each row, added in any order."""
+    library = library_of(rows)
+    if library == "torch":
+        return rows.norm(dim=1).square()
+    return np.vecdot(rows, rows) if library == "numpy" else namespace(rows).sum(rows * rows, axis=1)
+
+
+def has_half_products(kind: Kind) -> bool:
+    """Whether `product` is fastest in float16. CuPy rounds such products to float16, by steps it does not document."""
+    return kind.library == "torch" and kind.is_gpu
+
+
 def product(a: Array, b: Array) -> Array:
-    """Return ``a @ b.T`` in at least the precision of the operands, whatever the TF32 and autocast settings.
+    """Return ``a @ b.T`` in the precision of the operands, but at least float32, whatever the TF32 and autocast settings.
 
     Those settings are process-wide, so they are read and never written: under a reduced one, float64 stands in.
     """
@@ -139,6 +155,10 @@ def product(a: Array, b: Array) -> Array:
 
         backend = torch.backends.cuda if a.is_cuda else torch.backends.mkldnn
         with torch.autocast(a.device.type, enabled=False):
+            if a.dtype == torch.float16:
+                if a.is_cuda and not backend.matmul.allow_fp16_accumulation:
+                    return torch.mm(a, b.T, out_dtype=torch.float32)
+                a, b = a.float(), b.float()
             if backend.matmul.fp32_precision in ("none", "ieee"):
                 return a @ b.T
             return (a.double() @ b.double().T).to(a.dtype)

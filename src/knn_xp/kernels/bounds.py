@@ -38,7 +38,7 @@ class Frame(NamedTuple):
 
 
 class Codes(NamedTuple):
-    """Encoded rows. Code i stands for row ``ids[i]``; the other arrays may be padded beyond `count`."""
+    """Encoded rows. Code i stands for row ``ids[i]``; the other arrays may be padded beyond `size`."""
 
     precision: str
     ids: Array
@@ -82,3 +82,9 @@ def upper(scores: Array, query_norms: Array, row_norms: Array, delta: float) -> 
     """Bound from above the distances between codes with these scores. The errors are still to be added."""
     squares = (scores + 3 * delta * row_norms) + (1 + 3 * delta) * query_norms
     return namespace(squares).sqrt(abs(squares)) * PAD
+
+
+def lower(scores: Array, query_norms: Array, errors: Array) -> Array:
+    """Bound from below the distances between points whose codes have these scores, and `errors` between them."""
+    xp, squares = namespace(scores), scores + query_norms
+    return xp.sqrt(xp.where(squares > 0, squares, 0.0)) * (1 / PAD) - errors

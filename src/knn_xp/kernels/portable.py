@@ -7,19 +7,41 @@ from ..metrics import Embedded, Metric
 from ..threads import spans
 from . import bounds
 from .bounds import Codes, Frame
+from .protocol import NO_ROW, Leaders, Survivors
 
 NAME = "portable"
 #: Codes are padded to a multiple of this many rows, which is also the largest group.
 GROUP = 64
-#: The norm of padding, beyond any code's.
-_FAR = 2.0**100
+SMALLEST_GROUP = 1
+#: The bytes that a tile takes for each score, and for each group.
+TILE_BYTES = (4, 24)
 #: The most that one feature of one pair takes while its key is computed.
 _TERM_BYTES = 48
 
 
-def precisions(kind: Kind) -> tuple[str, ...]:
+class _Layout(NamedTuple):
+    #: A norm is stored in one column for each unit, as a multiple of it.
+    units: tuple[float, ...] = (1.0,)
+    #: The error that covers what those columns leave out.
+    floor: float = 0.0
+    #: The length from which a point has no code.
+    wild: float = bounds.WILD
+    #: The first of those columns for padding, which puts it beyond any code.
+    far: float = 2.0**100
+    #: The columns are a multiple of this.
+    align: int = 1
+
+
+_LAYOUTS = {
+    "float16": _Layout((2.0**15, 2.0**4, 2.0**-7), 2.0**-15, 2.0**13, 65504.0, 16),
+    "float32": _Layout(),
+    "float64": _Layout(),
+}
+
+
+def precisions(kind: Kind, features: int) -> tuple[str, ...]:
     """Name the types of code to screen in, narrowest first."""
-    return ("float32",)
+    return ("float16", "float32") if ops.has_half_products(kind) else ("float32",)
 
 
 def pair_keys(metric: Metric, queries: Array, rows: Array, query_ids: Array, row_ids: Array, scratch: int) -> Array:
@@ -29,6 +51,15 @@ def pair_keys(metric: Metric, queries: Array, rows: Array, query_ids: Array, row
         a, b = ops.take(queries, query_ids[span]), ops.take(rows, row_ids[span])
         keys[span] = metric.keys(ops.as_float64(a), ops.as_float64(b))
     return keys
+
+
+def table_keys(metric: Metric, queries: Array, rows: Array, ids: Array, scratch: int) -> Array:
+    """Return the key between each query and each row in its row of `ids`."""
+    xp, places = namespace(ids), ops.where_true(ids != NO_ROW)
+    keys = pair_keys(metric, queries, rows, places // ids.shape[1], ops.take(ops.flat(ids), places), scratch)
+    return xp.reshape(
+        ops.put(ops.full((ids.shape[0] * ids.shape[1],), xp.inf, xp.float64, ids), places, keys), ids.shape
+    )
 
 
 def block_keys(metric: Metric, queries: Array, rows: Array, scratch: int) -> Array:
@@ -45,21 +76,22 @@ def block_keys(metric: Metric, queries: Array, rows: Array, scratch: int) -> Arr
 
 
 def blank_codes(precision: str, ids: Array, features: int) -> Codes:
-    """Allocate codes. The last column of `values` holds the norm, so that one product gives the whole score."""
-    dtype, size = getattr(namespace(ids), precision), ids.shape[0]
-    padded = -(-size // GROUP) * GROUP
-    values, sides = ops.empty((padded, features + 1), dtype, ids), ops.empty((2, padded), dtype, ids)
-    values[size:, :] = sides[:, size:] = 0.0
-    values[size:, features] = _FAR
+    """Allocate codes. The last columns of `values` hold the norm, so that one product gives the whole score."""
+    xp, size, layout = namespace(ids), ids.shape[0], _LAYOUTS[precision]
+    padded, columns = -(-size // GROUP) * GROUP, -(-(features + len(layout.units)) // layout.align) * layout.align
+    values = ops.empty((padded, columns), getattr(xp, precision), ids)
+    sides = ops.empty((2, padded), xp.float64 if precision == "float64" else xp.float32, ids)
+    values[size:, :] = values[:, features:] = sides[:, size:] = 0.0
+    values[size:, -len(layout.units)] = layout.far
     return Codes(precision, ids, values, None, sides[0, :], sides[1, :])
 
 
-def points(metric: Embedded, frame: Frame, rows: Array) -> tuple[Array, Array | None]:
+def points(metric: Embedded, frame: Frame, rows: Array) -> tuple[Array, Array]:
     """Return the float64 points of `rows`, and any squared length that each has on an axis of its own."""
     embedded, aside = metric.embed(ops.as_float64(rows))
     placed = embedded - frame.centre
     placed *= frame.gain
-    return placed, None if aside is None else aside * frame.unit * frame.unit
+    return placed, namespace(rows).zeros_like(placed[:, 0]) if aside is None else aside * frame.unit * frame.unit
 
 
 def encode(metric: Embedded, frame: Frame, rows: Array, codes: Codes, span: slice, scratch: int) -> None:
@@ -69,26 +101,38 @@ def encode(metric: Embedded, frame: Frame, rows: Array, codes: Codes, span: slic
 
 
 def _encode_block(metric: Embedded, frame: Frame, rows: Array, codes: Codes, span: slice) -> None:
-    xp, rounding = namespace(rows), bounds.rounding(codes.precision, rows.shape[1])
+    xp, features, layout = namespace(rows), rows.shape[1], _LAYOUTS[codes.precision]
+    rounding, dtype = bounds.rounding(codes.precision, features), codes.values.dtype
     placed, aside = points(metric, frame, ops.take(rows, codes.ids[span]))
-    squares = xp.vecdot(placed, placed)
-    if aside is not None:
-        squares += aside
-    errors = rounding.spill * xp.sqrt(squares) + frame.floor
-    tame = squares < bounds.WILD**2
+    squares = ops.squared_lengths(placed) + aside
+    errors = rounding.spill * xp.sqrt(squares) + (frame.floor + layout.floor)
+    tame = squares < layout.wild**2
     if not xp.all(tame):
-        placed, squares = xp.where(tame[:, None], placed, 0.0), xp.where(tame, squares, 0.0)
+        placed, squares, aside = (
+            xp.where(tame[:, None], placed, 0.0),
+            *(xp.where(tame, x, 0.0) for x in (squares, aside)),
+        )
         errors = xp.where(tame, errors, xp.inf)
-    dtype = codes.values.dtype
-    codes.values[span, :-1] = xp.astype(placed, dtype, copy=False)
-    codes.values[span, -1] = codes.norms[span] = xp.astype(squares * (1 - rounding.delta), dtype)
-    codes.errors[span] = xp.astype(errors * bounds.PAD, dtype)
+    codes.values[span, :features] = values = xp.astype(placed, dtype, copy=False)
+    if codes.precision == "float16":  # the others' errors are too small to be worth measuring
+        values = xp.astype(values, xp.float64)
+        placed -= values
+        squares = ops.squared_lengths(values) + aside
+        errors += rounding.grow * xp.sqrt(ops.squared_lengths(placed))
+    squares *= 1 - rounding.delta
+    codes.norms[span] = xp.astype(squares, codes.norms.dtype)
+    codes.errors[span] = xp.astype(errors * bounds.PAD, codes.errors.dtype)
+    for column, unit in enumerate(layout.units, -len(layout.units)):
+        codes.values[span, column] = digits = xp.astype(squares * (1 / unit), dtype)
+        if column < -1:
+            squares -= xp.astype(digits, xp.float64) * unit
 
 
 def scores(queries: Codes, rows: Codes, span: slice) -> Array:
     """Return N_x − 2·q̂·x̂ for each query and each code in `span`."""
-    probes = queries.values[: queries.size, :] * -2.0
-    probes[:, -1] = 1.0
+    probes, units = queries.values[: queries.size, :] * -2.0, _LAYOUTS[rows.precision].units
+    for column, unit in enumerate(units, -len(units)):
+        probes[:, column] = unit
     return ops.product(probes, rows.values[span, :])
 
 
@@ -104,31 +148,66 @@ def near(queries: Codes, rows: Codes, radius: Array) -> Array:
 class Tile(NamedTuple):
     """The scores of some queries against a span of codes, in groups. Member j of group g is code j·groups + g."""
 
-    #: The least score in each group, as queries x groups.
-    minima: Array
+    queries: Codes
+    codes: Codes
+    span: slice
     scores: Array
-    start: int
+    #: The least score in each group, as queries x groups, and the greatest error in each.
+    minima: Array
+    errors: Array
 
-    def per_group(self, values: Array) -> Array:
-        """Return the greatest of `values`, one for each code, in each group."""
-        xp, stop = namespace(values), self.start + self.scores.shape[1]
-        return xp.max(xp.reshape(values[self.start : stop], (-1, self.minima.shape[1])), axis=0)
+    def leaders(self, k: int) -> Leaders:
+        """Pool the groups, down to a few for each neighbour."""
+        xp, (count, pools) = namespace(self.minima), self.minima.shape
+        while pools % 2 == 0 and pools >= 2 * max(4 * k, 64):
+            pools //= 2
+        norms, errors = (_greatest(side, pools) for side in (self.codes.norms[self.span], self.errors))
+        return Leaders(None, xp.min(xp.reshape(self.minima, (count, -1, pools)), axis=1), norms, errors)
 
-    def below(self, limits: Array) -> tuple[Array, Array, Array]:
-        """Return the query, position and score of each code whose score is within its query's and group's limit."""
-        xp, groups, width = namespace(limits), self.minima.shape[1], self.scores.shape[1]
-        opened = ops.where_true(self.minima <= limits)
-        members = ops.arange(width // groups, opened) * groups
-        places = (opened + opened // groups * (width - groups))[:, None] + members
-        found = ops.take(xp.reshape(self.scores, (-1,)), places)
-        kept = ops.where_true(found <= ops.take(xp.reshape(limits, (-1,)), opened)[:, None])
-        places = ops.take(xp.reshape(places, (-1,)), kept)
-        queries = places // width
-        return queries, places - queries * width + self.start, ops.take(xp.reshape(found, (-1,)), kept)
+    def collect(self, radius: Array, held: Survivors, scratch: int) -> Survivors:
+        """Add to `held` the codes that may lie within each query's `radius`."""
+        xp, (count, groups), width = namespace(radius), self.minima.shape, self.scores.shape[1]
+        norms, errors = self.queries.norms[:count], self.queries.errors[:count]
+        wanted = xp.where(held.counts > held.positions.shape[1], xp.nan, radius)
+        limits = bounds.limit(wanted[:, None], norms[:, None], errors[:, None], self.errors)
+        every, members = ops.where_true(self.minima <= limits), ops.arange(width // groups, radius) * groups
+        for part in spans(every.shape[0], scratch // (64 * members.shape[0])):
+            opened = every[part]
+            places = (opened + opened // groups * (width - groups))[:, None] + members
+            scores = ops.take(ops.flat(self.scores), places)
+            passed = scores <= ops.take(ops.flat(limits), opened)[:, None]
+            if self.span.stop > self.codes.size:
+                passed &= places % width < self.codes.size - self.span.start
+            kept = ops.where_true(passed)
+            places, scores = ops.take(ops.flat(places), kept), ops.take(ops.flat(scores), kept)
+            owners = places // width
+            positions = places - owners * width + self.span.start
+            both = ops.take(errors, owners) + ops.take(self.codes.errors, positions)
+            held = _append(held, owners, positions, bounds.lower(scores, ops.take(norms, owners), both))
+        return held
 
 
-def screen(queries: Codes, rows: Codes, span: slice, group: int) -> Tile:
+def _greatest(values: Array, groups: int) -> Array:
+    xp = namespace(values)
+    return xp.max(xp.reshape(values, (-1, groups)), axis=0)
+
+
+def _append(held: Survivors, owners: Array, positions: Array, lowers: Array) -> Survivors:
+    """Add survivors, whose `owners` ascend. Those that do not fit all land in their query's last place."""
+    xp, shape = namespace(owners), held.positions.shape
+    edges = xp.searchsorted(owners, ops.arange(shape[0] + 1, owners))
+    slots = ops.arange(owners.shape[0], owners) + ops.take(held.counts - edges[:-1], owners)
+    places = owners * shape[1] + xp.where(slots < shape[1], slots, shape[1] - 1)
+    tables = (
+        xp.reshape(ops.put(ops.flat(table), places, xp.astype(values, table.dtype, copy=False)), shape)
+        for table, values in ((held.positions, positions), (held.lowers, lowers))
+    )
+    return Survivors(held.counts + xp.astype(edges[1:] - edges[:-1], xp.int32), *tables)
+
+
+def screen(queries: Codes, rows: Codes, span: slice, group: int, k: int) -> Tile:
     """Score the codes in `span`, a whole number of groups."""
     table = scores(queries, rows, span)
     xp = namespace(table)
-    return Tile(xp.min(xp.reshape(table, (queries.size, group, -1)), axis=1), table, span.start)
+    minima = xp.min(xp.reshape(table, (queries.size, group, -1)), axis=1)
+    return Tile(queries, rows, span, table, minima, _greatest(rows.errors[span], minima.shape[1]))

@@ -8,6 +8,28 @@ from ..arrays import Array
 Kernel: TypeAlias = Any
 
 
+#: Fills the empty places in a table of row ids. Its key is infinite.
+NO_ROW = 2**31 - 1
+
+
+class Leaders(NamedTuple):
+    """For each query, the best row in each of several parts of a tile: either by position, or by score."""
+
+    positions: Array | None
+    scores: Array | None = None
+    #: The greatest in each part.
+    norms: Array | None = None
+    errors: Array | None = None
+
+
+class Survivors(NamedTuple):
+    """The codes that each query has kept so far. A count beyond the tables' width means that they overflowed."""
+
+    counts: Array
+    positions: Array
+    lowers: Array  # lower bounds on their distances
+
+
 class Found(NamedTuple):
     """The k nearest rows of each query, where a screen could settle them."""
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import cast
 
 from ..arrays import Array, kind_of, namespace, ops
-from ..kernels.bounds import Codes, Frame
+from ..kernels.bounds import PAD, Codes, Frame
 from ..metrics import Embedded, Metric
 from ..threads import run, spans
 from .tiles import Job
@@ -55,6 +55,11 @@ class Corpus:
         typical = float(xp.where(sizes[sizes.shape[0] // 2] > 0, sizes[sizes.shape[0] // 2], sizes[-1]))
         unit = 2.0 ** max(-500, min(500, -math.frexp(typical)[1]))
         return Frame(centre, stretch * unit, unit, 2.0**-50 + unit * math.sqrt(self.embedded.slack(self.features)))
+
+    def between_points(self, keys: Array) -> Array:
+        """Bound from above the distances between points that `keys` stand for."""
+        roots = namespace(keys).sqrt(self.embedded.to_squares(keys))
+        return roots * (self.frame.unit * PAD) + 2 * self.frame.floor
 
     def codes(self, job: Job, precision: str) -> Codes:
         key = (job.kernel.NAME, precision)

@@ -1,12 +1,12 @@
 """The one order of neighbours: by key, then by row index."""
 
-from ..arrays import Array, namespace, ops
+from ..arrays import Array, kind_of, namespace, ops
 
 
 def first_columns(keys: Array, k: int) -> Array:
     """Return the columns of the k least keys in each row, in order. Of equal keys the leftmost comes first."""
     xp, (count, width) = namespace(keys), keys.shape
-    if width <= 2 * k + 8:
+    if width <= (4096 if kind_of(keys).is_gpu else 2 * k + 8):  # a GPU sorts that many without a wait for the host
         return xp.argsort(keys, axis=1, stable=True)[:, :k]
     kth = xp.max(ops.least(keys, k), axis=1, keepdims=True)
     places = ops.where_true(~(keys > kth))  # this way round, a NaN is kept for the final check to see
@@ -25,17 +25,6 @@ def merge(parts: list[tuple[Array, Array]], k: int) -> tuple[Array, Array]:
     by_id = xp.argsort(ids, axis=1, stable=False)
     columns = ops.take_along(by_id, first_columns(ops.take_along(keys, by_id), k))
     return ops.take_along(keys, columns), ops.take_along(ids, columns)
-
-
-def first_of_runs(keys: Array, ids: Array, starts: Array, counts: Array, k: int) -> tuple[Array, Array]:
-    """Return the first k of each query's run of flat candidates, whose ids ascend. Short runs end in infinite keys."""
-    xp = namespace(keys)
-    slots = ops.arange(max(k, int(xp.max(counts))), keys)
-    filled = slots < counts[:, None]
-    places = xp.where(filled, starts[:, None] + slots, 0)
-    table = xp.where(filled, ops.take(keys, places), xp.inf)
-    columns = first_columns(table, k)
-    return ops.take_along(table, columns), ops.take(ids, ops.take_along(places, columns))
 
 
 def without_self(keys: Array, ids: Array, first: int) -> tuple[Array, Array]:

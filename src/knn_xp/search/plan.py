@@ -112,7 +112,7 @@ def choose(settings: Settings, kind: Kind, metric: Metric, shape: Shape, encoded
     screening, why_method = _screens(name, metric, shape, encoded)
     # A thread pays from about 0.2 ms of work (measured).
     job = make_job(settings, kind, name, shape.k, 1 + int(_times(name, shape, encoded)[screening] // 400_000))
-    return Choice(job, job.kernel.precisions(kind) if screening else (), f"{why_method}; {why_kernel}")
+    return Choice(job, job.kernel.precisions(kind, shape.features) if screening else (), f"{why_method}; {why_kernel}")
 
 
 def make_job(settings: Settings, kind: Kind, kernel: str, k: int, useful_threads: int) -> Job:
@@ -129,7 +129,7 @@ def describe(choice: Choice, shape: Shape, algorithm: str) -> Plan:
         method, precision, cut = "direct differences", "float64", tiles.direct(*sizes)
     else:
         method, precision = "screen and refine", choice.precisions[0]
-        cut = tiles.fused(*sizes) if job.is_fused else tiles.staged(*sizes)[0]
+        cut = tiles.fused(*sizes) if job.is_fused else tiles.staged(*sizes)
     if job.kernel.NAME == "numba":
         why += f" ({job.kernel.ROUTE})"
     if algorithm not in ("auto", "brute"):

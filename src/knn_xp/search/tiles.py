@@ -30,6 +30,11 @@ class Job:
     def is_fused(self) -> bool:
         return hasattr(self.kernel, "nearest")
 
+    @property
+    def fewest_rows(self) -> int:
+        """The rows that a screen needs in order to be of use."""
+        return self.k * max(4, 2 * self.kernel.SMALLEST_GROUP)
+
     def is_brief(self, rows: int, queries: int, features: int) -> bool:
         """Whether a portable screen is so small that it could refine every pair within its scratch memory."""
         return self.kernel.NAME == "portable" and 24 * rows * queries * features <= min(self.share, 1 << 26)
@@ -40,12 +45,24 @@ class Job:
 
     def patience(self, rows: int, features: int) -> int:
         """How many survivors a query may have before a wider screen costs less than refining them (measured)."""
-        return 8 * self.k + 200 + min(rows * (features + 6) // (56 * (features + 135)), self.share >> 12)
+        return max(
+            8 * self.k + 200,
+            min(rows * (features + 6) // (56 * (features + 135)), self.share >> 14, 4096 if self.on_gpu else rows),
+        )
 
 
 class Tiles(NamedTuple):
     queries: int
     rows: int
+
+
+class StagedTiles(NamedTuple):
+    queries: int
+    rows: int
+    #: The rows in a group: few enough that a tile has several groups for each neighbour.
+    group: int
+    #: The survivors that a query can hold.
+    room: int
 
 
 def _up(value: int, multiple: int) -> int:
@@ -72,17 +89,22 @@ def direct(job: Job, rows: int, queries: int, features: int) -> Tiles:
     return Tiles(step, min(rows, max(job.k, min(keys // step, job.share // (16 * features)))))
 
 
-def staged(job: Job, rows: int, queries: int, features: int) -> tuple[Tiles, int]:
-    """Also returns the rows in a group: few enough that a tile has several groups for each neighbour."""
-    widest, scores = job.kernel.GROUP, min(job.share // 64, 1 << 30 if job.on_gpu else 1 << 21)
-    each = 64 * job.patience(rows, features) + 32 * features
-    step = _even_step(queries, min(4096 if job.on_gpu else 256, scores // (16 * job.k), job.share // each), job.threads)
-    unit = 8 * widest  # so that groups can be pooled evenly
-    span = _even_step(_up(rows, widest), max(scores // step, _up(8 * job.k, unit)), 1, unit)
-    group = 1
-    while group < widest and 4 * group * group * job.k <= span and 16 * group * job.k <= span:
+def staged(job: Job, rows: int, queries: int, features: int) -> StagedTiles:
+    kernel, k, room = job.kernel, job.k, job.patience(rows, features) + 8 * job.k
+    group, usual = kernel.SMALLEST_GROUP, rows if job.on_gpu else min(rows, max(8192, 16 * k))
+    while group < kernel.GROUP and 4 * group * k * max(4, group) <= usual:
         group *= 2
-    return Tiles(step, span), group
+    scores = int(job.share // (2 * (kernel.TILE_BYTES[0] + kernel.TILE_BYTES[1] / group)))
+    unit = 8 * kernel.GROUP  # so that groups can be pooled evenly
+    if job.on_gpu:  # each tile costs launches, so it takes all the rows if enough queries fit beside them
+        most = max(512, scores // rows)
+    else:  # the scores should stay in the cache (measured)
+        most, scores = 256, min(scores, 1 << 21)
+    shortest = _up(2 * k * group, unit)
+    most = min(most, scores // shortest, job.share // (96 * room + 32 * features))
+    step = _even_step(queries, most, job.threads, 128 if job.on_gpu else 1)
+    span = _even_step(_up(rows, kernel.GROUP), max(scores // min(step, queries), 2 * shortest), 1, unit)
+    return StagedTiles(step, span, group, room)
 
 
 def room(job: Job, features: int) -> int:

@@ -20,7 +20,7 @@ def search(
 ) -> tuple[Array, Array]:
     """Return the keys and ids of each query's k nearest rows, screening in the first of `precisions`."""
     corpus = corpus.thinned.get(job.k) or corpus
-    if not precisions or corpus.size < 4 * job.k:
+    if not precisions or corpus.size < job.fewest_rows:
         return direct.search(job, corpus, queries)
     if job.is_brief(corpus.size, queries.shape[0], corpus.features):
         return brief.search(job, corpus, queries, precisions[0])
@@ -37,12 +37,12 @@ def search(
 def _settle(
     job: Job, corpus: Corpus, queries: Array, found: Found, precisions: tuple[str, ...], depth: int
 ) -> tuple[Array, Array]:
-    xp = namespace(queries)
     # Each further step starts with a pass over the rows that costs about as much as refining them all twice.
-    if int(xp.sum(found.crowd)) - queries.shape[0] * job.patience(corpus.size, corpus.features) <= 2 * corpus.size:
-        return _finish(job, corpus, queries, precisions[0])
-    if copies.thinned(job, corpus):
+    spare = int(namespace(queries).sum(found.crowd)) - 2 * corpus.size
+    if spare > 0 and copies.thinned(job, corpus):
         return search(job, corpus, queries, precisions, depth)
+    if spare <= queries.shape[0] * job.patience(corpus.size, corpus.features):
+        return _finish(job, corpus, queries, precisions[0])
     if len(precisions) > 1:
         return search(job, corpus, queries, precisions[1:], depth)
     keys, ids, settled = found.keys, found.ids, found.crowd == 0
@@ -50,7 +50,7 @@ def _settle(
         for members, cluster, cover in zoom.clusters(job, corpus, queries, found.reach, precisions[0]):
             near_keys, near_ids = search(job, cluster, ops.take(queries, members), precisions, depth + 1)
             keys, ids = ops.put(keys, members, near_keys), ops.put(ids, members, near_ids)
-            settled = ops.put(settled, members, zoom.distances(corpus, near_keys[:, -1]) <= cover)
+            settled = ops.put(settled, members, corpus.between_points(near_keys[:, -1]) <= cover)
     left = ops.where_true(~settled)
     if not left.shape[0]:
         return keys, ids

@@ -12,7 +12,7 @@ from ..kernels import bounds
 from .corpus import Corpus
 from .tiles import Job
 
-#: Searching a cluster has the fixed cost of refining about this many pairs (measured).
+#: Searching a cluster has the fixed cost of refining about this many pairs (measured), on a CPU.
 _OVERHEAD = 20_000
 #: How many queries may fail to start a cluster before the rest are left to the last resort.
 _FAILURES = 4
@@ -25,12 +25,6 @@ class Cluster(NamedTuple):
     cover: Array
 
 
-def distances(corpus: Corpus, keys: Array) -> Array:
-    """Bound from above the distances between points that `keys` stand for."""
-    roots = namespace(keys).sqrt(corpus.embedded.to_squares(keys))
-    return roots * (corpus.frame.unit * bounds.PAD) + 2 * corpus.frame.floor
-
-
 def clusters(job: Job, corpus: Corpus, queries: Array, reach: Array, precision: str) -> Iterator[Cluster]:
     """Gather the queries around one of them at a time, with the rows around it. `reach` is as in `Found`."""
     xp, codes, count = namespace(queries), corpus.codes(job, precision), queries.shape[0]
@@ -41,12 +35,14 @@ def clusters(job: Job, corpus: Corpus, queries: Array, reach: Array, precision: 
         reaches, first = ops.take(reach, left), int(left[0])
         pivot, radius = queries[first : first + 1, :], 3 * reaches[:1]
         keys = job.kernel.pair_keys(corpus.metric, pivot, queries, xp.zeros_like(left), left, job.scratch)
-        cover = radius - distances(corpus, keys)
+        cover = radius - corpus.between_points(keys)
         inside = (cover >= reaches) | (left == first)
         around = job.kernel.near(corpus.encode(job, precision, pivot), codes, radius)
         ids, members, left = ops.take(codes.ids, ops.where_true(around)), left[inside], left[~inside]
         size = ids.shape[0]
-        if job.k <= size <= 0.9 * corpus.size and members.shape[0] * job.cost_to_finish(size, corpus.size) > _OVERHEAD:
+        if job.k <= size <= 0.9 * corpus.size and members.shape[0] * job.cost_to_finish(
+            size, corpus.size
+        ) > _OVERHEAD * (256 if job.on_gpu else 1):
             yield Cluster(members, corpus.subset(xp.sort(ids, stable=False)), cover[inside])
         else:
             failures += 1

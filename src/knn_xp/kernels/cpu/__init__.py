@@ -14,9 +14,10 @@ from .simd import LANES
 NAME = "numba"
 ROUTE = products.ROUTE
 PANEL = products.PANEL
+SMALLEST_GROUP = 1
 
 
-def precisions(kind: Kind) -> tuple[str, ...]:
+def precisions(kind: Kind, features: int) -> tuple[str, ...]:
     return ("int8", "int16") if products.HAS_BYTES else ("int16",)
 
 
