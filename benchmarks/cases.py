@@ -33,7 +33,7 @@ class Case:
     @property
     def label(self):
         task = "" if self.task == "build + search" else f", {self.task}"
-        return f"{self.data}, {self.rows:,} x {self.features}, {self.queries:,} queries, k={self.k}{task}"
+        return f"{self.data}, {self.rows:,} x {self.features}, {self.queries:,} {'query' if self.queries == 1 else 'queries'}, k={self.k}{task}"
 
 
 _DENSE = [

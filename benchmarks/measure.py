@@ -1,5 +1,6 @@
 """Time one contender, in a process of its own so that no other library's threads or memory get in its way."""
 
+import ctypes
 import re
 import time
 from pathlib import Path
@@ -21,6 +22,7 @@ def _with_peak(job):
     """Also return the MiB that `job` adds to the process at its peak. Only Linux tells."""
     if not _STATUS.exists():
         return job(), None
+    ctypes.CDLL(None).malloc_trim(0)  # or freed memory that the process still holds would hide the job's
     Path("/proc/self/clear_refs").write_text("5")
     before = _resident("VmRSS")
     return job(), round(_resident("VmHWM") - before, 1)

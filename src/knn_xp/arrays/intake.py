@@ -43,10 +43,7 @@ def as_matrix(data: Any, name: str) -> Array:
     library = library_of(data)
     if hasattr(data, "nnz") or getattr(data, "is_sparse", False) is True or getattr(data, "is_sparse_csr", 0) is True:
         raise TypeError(f"{name} is sparse, and dense data is required. Convert it, for example with .toarray().")
-    if library in (None, "numpy"):
-        x = _host_array(data, name)
-    else:
-        x = data.detach() if library == "torch" else data
+    x = _host_array(data, name) if library in (None, "numpy") else ops.detached(data)
     if x.ndim != 2:
         raise ValueError(
             f"Expected a 2-D array of rows by features, but {name} has shape {tuple(x.shape)}. Reshape your data: "

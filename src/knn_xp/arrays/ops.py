@@ -21,6 +21,10 @@ def as_float64(x: Array) -> Array:
     return xp.astype(x, xp.float64, copy=False)
 
 
+def detached(x: Array) -> Array:
+    return x.detach() if library_of(x) == "torch" else x
+
+
 def float_bits(x: Array) -> int:
     """Return the width of a floating dtype, and 0 for any other."""
     if isinstance(x, np.ndarray):
@@ -145,7 +149,7 @@ def has_half_products(kind: Kind) -> bool:
 
 
 def product(a: Array, b: Array) -> Array:
-    """Return ``a @ b.T`` in the precision of the operands, but at least float32, whatever the TF32 and autocast settings.
+    """Return ``a @ b.T`` in the operands' precision, but at least float32, whatever the TF32 and autocast settings.
 
     Those settings are process-wide, so they are read and never written: under a reduced one, float64 stands in.
     """

@@ -16,10 +16,10 @@ class Estimator(BaseEstimator):
     def _commit(self, X: Any, features: int, **fitted: Any) -> None:
         """Replace the fitted state in one step, once nothing more can fail."""
         names = intake.column_names(X)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             fitted["feature_names_in_"] = np.array(names, dtype=object)
-        vars(self).update(fitted, n_features_in_=features)
+        self.__dict__.update(fitted, n_features_in_=features)
 
     def _check_fitted(self) -> None:
         if "n_features_in_" not in vars(self):

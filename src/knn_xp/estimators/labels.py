@@ -14,10 +14,7 @@ def as_labels(y: Any, rows: int) -> Array:
     """Return `y` as a vector with one label for each of `rows`."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    if library_of(y) in (None, "numpy"):
-        labels = _host_labels(y)
-    else:
-        labels = y.detach() if library_of(y) == "torch" else y
+    labels = _host_labels(y) if library_of(y) in (None, "numpy") else ops.detached(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:

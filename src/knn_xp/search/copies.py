@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Array, kind_of, namespace, ops
+from ..arrays import Array, kind_of, namespace
 from ..metrics.minkowski import Chebyshev, SquaredEuclidean
 from ..threads import run, spans
 from .corpus import Corpus

@@ -125,6 +125,7 @@ def make_job(settings: Settings, kind: Kind, kernel: str, k: int, useful_threads
 def describe(choice: Choice, shape: Shape, algorithm: str) -> Plan:
     job, why = choice.job, choice.why
     sizes = (job, shape.rows, max(1, min(shape.queries, tiles.batch(job, shape.features))), shape.features)
+    cut: tiles.Tiles | tiles.StagedTiles
     if not choice.precisions:
         method, precision, cut = "direct differences", "float64", tiles.direct(*sizes)
     else:

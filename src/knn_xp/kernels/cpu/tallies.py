@@ -6,7 +6,7 @@ in between to a *guess*: the estimate of the j-th nearest row so far, with j fro
 its exact k-th distance lies within the last radius, for then no row that was passed over can be nearer.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,7 +76,7 @@ def _insert_key(tally: Tally, query: int, value: float, row: int) -> None:
 
 
 @routine
-def _prune(held: np.ndarray, lowers: np.ndarray, count: int, radius: float) -> int:
+def _prune(held: np.ndarray, lowers: np.ndarray, count: int, radius: float) -> np.intp:
     kept = np.uintp(0)
     for at in range(count):
         lower = lowers[at]
@@ -86,7 +86,7 @@ def _prune(held: np.ndarray, lowers: np.ndarray, count: int, radius: float) -> i
 
 
 @inline
-def _exact_radius(bench: Bench, frame: Placement, tally: Tally, query: int) -> float:
+def _exact_radius(bench: Bench, frame: Placement, tally: Tally, query: int) -> Any:
     return np.float32(np.sqrt(to_squares(bench, tally.keys[query, tally.k - 1])) * frame.unit * PAD)
 
 
@@ -114,7 +114,7 @@ def _refine(bench: Bench, frame: Placement, queries: Rows, rows: Rows, codes: Wo
 @inline
 def _hold(
     probes: Probes, scales: np.ndarray, codes: Words, schedule: Schedule, tally: Tally, hit: int, rank: int
-) -> int:
+) -> np.intp:
     """Add a hit to its query's tally, and return the query."""
     query, position = np.uintp(probes.hits[hit, 0]), np.uintp(probes.hits[hit, 1])
     norms = probes.terms[NORM, query] + codes.norms[position]
