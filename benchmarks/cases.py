@@ -33,7 +33,8 @@ class Case:
     @property
     def label(self):
         task = "" if self.task == "build + search" else f", {self.task}"
-        return f"{self.data}, {self.rows:,} x {self.features}, {self.queries:,} {'query' if self.queries == 1 else 'queries'}, k={self.k}{task}"
+        asked = "1 query" if self.queries == 1 else f"{self.queries:,} queries"
+        return f"{self.data}, {self.rows:,} x {self.features}, {asked}, k={self.k}{task}"
 
 
 _DENSE = [

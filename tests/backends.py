@@ -25,7 +25,13 @@ class Backend:
         return self.device.startswith("cuda")
 
     @property
+    def is_interpreted(self):
+        return self.kernels == "triton" and not self.on_gpu
+
+    @property
     def is_present(self):
+        if self.kernels == "triton" and (find_spec("triton") is None or self.on_gpu != torch.cuda.is_available()):
+            return False  # a process either interprets Triton or compiles it
         if not self.on_gpu:
             return True
         if self.library == "torch":
@@ -72,6 +78,9 @@ BACKENDS = [
     Backend("torch", "cpu", "portable"),
     Backend("torch", "cpu", "numba"),
     Backend("strict", "device1", "auto"),
+    Backend("torch", "cpu", "triton"),
     Backend("torch", "cuda", "portable"),
+    Backend("torch", "cuda", "triton"),
     Backend("cupy", "cuda", "portable"),
+    Backend("cupy", "cuda", "triton"),
 ]

@@ -1,10 +1,16 @@
+import os
+
 import numpy as np
 import pytest
+import torch
 from backends import BACKENDS
 
 import knn_xp
 from knn_xp.search import plan
 from knn_xp.search.tiles import Job
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 def pytest_addoption(parser):
@@ -12,11 +18,15 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(params=BACKENDS, ids=str)
-def xp(request):
+def xp(request, monkeypatch):
     """Each backend in turn, with its kernels in force."""
     backend = request.param
     if not backend.is_present:
-        (pytest.fail if request.config.getoption("--gpu") else pytest.skip)(f"{backend} needs a GPU")
+        (pytest.fail if backend.on_gpu and request.config.getoption("--gpu") else pytest.skip)(f"{backend} is missing")
+    if backend.is_interpreted:  # the interpreter's time goes by the program
+        if request.node.get_closest_marker("uninterpreted"):
+            pytest.skip("too much for Triton's interpreter")
+        monkeypatch.setattr("knn_xp.kernels.cuda.rows.VALUES", 1 << 16)
     with knn_xp.config(kernels=backend.kernels):
         yield backend
 

@@ -15,8 +15,8 @@ METRICS = ["euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev"]
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("kind", samples.KINDS)
 def test_each_kind_of_data(xp, screened, rng, kind, metric):
-    X, Q = samples.draw(kind, rng, 2500, 70, 19)
-    xp.check(X, 7, Q, metric)
+    X, Q = samples.draw(kind, rng, *((1100, 20) if xp.is_interpreted else (2500, 70)), 19)
+    xp.check(X, 4 if xp.is_interpreted else 7, Q, metric)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -52,6 +52,7 @@ def test_sizes_at_each_tile_edge(xp, screened, rng, n, m, k):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 @pytest.mark.parametrize(("threads", "memory"), [(1, 512), (2, 0.5), (3, 2), (7, 64)])
+@pytest.mark.uninterpreted
 def test_threads_and_memory_change_nothing(xp, screened, rng, threads, memory, metric):
     X, Q = samples.draw("tenths", rng, 9000, 21, 6)
     with knn_xp.config(n_threads=threads, working_memory=memory):

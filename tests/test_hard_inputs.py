@@ -105,6 +105,7 @@ def test_identical_rows_are_never_their_own_neighbours(xp, method):
     assert (distances == 0).all()
 
 
+@pytest.mark.uninterpreted
 def test_many_rows_with_seven_values(xp, rng):
     n = 300_000 if xp.library == "numpy" else 20_000
     values = rng.integers(7, size=n)
@@ -153,6 +154,7 @@ def test_scratch_stays_within_the_budget(rng, kernels, n, m, d, k, spread):
 
 
 @pytest.mark.large
+@pytest.mark.uninterpreted
 def test_more_than_2_to_the_31_values(xp, rng):
     X = np.zeros((2**22 + 5, 512), np.uint8)
     X[:, :8] = rng.integers(256, size=(len(X), 8), dtype=np.uint8)
@@ -163,6 +165,7 @@ def test_more_than_2_to_the_31_values(xp, rng):
 
 
 @pytest.mark.large
+@pytest.mark.uninterpreted
 def test_more_than_2_to_the_31_pairs(xp, rng):
     X = rng.standard_normal((70_000, 8), dtype=np.float32)
     indices = xp.host(knn_xp.kneighbors(xp(X), 3, xp(X[:33_000])).indices)

@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,23 +12,33 @@ import pytest
 import samples
 
 from knn_xp import kernels
-from knn_xp.arrays import HOST
+from knn_xp.arrays import kind_of, to_host
 from knn_xp.kernels import portable
 from knn_xp.metrics import make_metric
 from knn_xp.search.corpus import Corpus
 from knn_xp.search.tiles import Job
 
 
+def _kernel(xp):
+    """Return a backend's job, and the kind that computes for it."""
+    kind = kind_of(xp([0])).working(xp.kernels)
+    return Job(kernels.load(xp.kernels.replace("auto", "portable")), 1, 1, 1 << 28, xp.on_gpu), kind
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
 @pytest.mark.parametrize("d", [1, 7, 16, 33, 100, 1025])
-def test_numba_keys_have_the_portable_bits(rng, metric, d):
+def test_keys_have_numpys_bits(xp, rng, metric, d):
     X, Q = samples.draw("column scales", rng, 30, 9, d)
-    plain, cpu = make_metric(metric), kernels.load("numba")
-    for chosen in (plain, type(plain)(weights=rng.random(d), centre=rng.random(d))):
-        expected = portable.block_keys(chosen, Q, X, 1 << 20)
-        np.testing.assert_array_equal(cpu.block_keys(chosen, Q, X, 1 << 20), expected)
-        pairs = rng.integers(9, size=50), rng.integers(30, size=50)
-        np.testing.assert_array_equal(cpu.pair_keys(chosen, Q, X, *pairs, 1 << 20), expected[pairs])
+    plain, (job, kind) = make_metric(metric), _kernel(xp)
+    for chosen in (plain, replace(plain, weights=rng.random(d), centre=rng.random(d))):
+        expected, pairs = (
+            portable.block_keys(chosen, Q, X, 1 << 20),
+            (rng.integers(9, size=50), rng.integers(30, size=50)),
+        )
+        sides = chosen.on(kind), kind.adopt(Q), kind.adopt(X)
+        np.testing.assert_array_equal(to_host(job.kernel.block_keys(*sides, 1 << 20)), expected)
+        keys = job.kernel.pair_keys(*sides, *map(kind.adopt, pairs), 1 << 20)
+        np.testing.assert_array_equal(to_host(keys), expected[pairs])
 
 
 def _halfway(rng, n, d):
@@ -37,28 +48,28 @@ def _halfway(rng, n, d):
     return rows
 
 
-@pytest.mark.parametrize("name", ["portable", "numba"])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("d", [2, 40])
+@pytest.mark.parametrize("d", [2, 70])
 @pytest.mark.parametrize("kind", [*samples.KINDS, "halfway"])
-def test_a_row_at_exactly_the_radius_survives(rng, name, metric, d, kind):
-    X, Q = np.split(_halfway(rng, 180, d), [150]) if kind == "halfway" else samples.draw(kind, rng, 150, 30, d)
-    corpus, job = Corpus(X, make_metric(metric)), Job(kernels.load(name), 1, 1, 1 << 28, False)
-    with np.errstate(all="ignore"):
+def test_a_row_at_exactly_the_radius_survives(xp, rng, metric, d, kind):
+    X, Q = np.split(_halfway(rng, 140, d), [120]) if kind == "halfway" else samples.draw(kind, rng, 120, 20, d)
+    job, home = _kernel(xp)
+    corpus, queries = Corpus(home.adopt(X), make_metric(metric)), home.adopt(Q)
+    with home.active():
         exact = np.sqrt(corpus.metric.to_squares(portable.block_keys(corpus.metric, Q, X, 1 << 20))) * corpus.frame.unit
-        for precision in job.kernel.precisions(HOST, X.shape[1]):
-            codes, probes = corpus.codes(job, precision), corpus.encode(job, precision, Q)
-            for position in range(150):
-                assert job.kernel.near(probes, codes, exact[:, codes.ids[position]])[:, position].all()
+        for precision in job.kernel.precisions(home, d):
+            codes, probes = corpus.codes(job, precision), corpus.encode(job, precision, queries)
+            for position, row in enumerate(to_host(codes.ids)[: 3 if xp.is_interpreted else 120]):
+                assert to_host(job.kernel.near(probes, codes, home.adopt(exact[:, row].copy())))[:, position].all()
 
 
-@pytest.mark.parametrize("name", ["portable", "numba"])
-def test_the_screen_drops_most_rows(rng, name):
-    X, Q = samples.draw("gaussian", rng, 2000, 10, 32)
-    corpus, job = Corpus(X, make_metric("euclidean")), Job(kernels.load(name), 1, 1, 1 << 28, False)
+def test_the_screen_drops_most_rows(xp, rng):
+    X, Q = samples.draw("gaussian", rng, 2000, 10, 70)
+    job, home = _kernel(xp)
+    corpus, precision = Corpus(home.adopt(X), make_metric("euclidean")), job.kernel.precisions(home, 70)[0]
     tenth = np.sqrt(np.sort(portable.block_keys(corpus.metric, Q, X, 1 << 20))[:, 9]) * corpus.frame.unit
-    precision = job.kernel.precisions(HOST, X.shape[1])[0]
-    kept = job.kernel.near(corpus.encode(job, precision, Q), corpus.codes(job, precision), tenth).sum(axis=1)
+    probes = corpus.encode(job, precision, home.adopt(Q))
+    kept = to_host(job.kernel.near(probes, corpus.codes(job, precision), home.adopt(tenth))).sum(axis=1)
     assert 10 <= kept.min() <= kept.max() < 40
 
 

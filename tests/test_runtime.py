@@ -73,6 +73,7 @@ def test_a_kernel_asked_for_by_name_raises_where_it_cannot_run():
         knn_xp.kneighbors(strict.eye(3), 1)
 
 
+@pytest.mark.uninterpreted
 def test_eight_threads_on_one_index(xp, screened, rng):
     X = rng.standard_normal((3000, 8))
     index, blas = knn_xp.Index(xp(X)), threadpoolctl.threadpool_info()

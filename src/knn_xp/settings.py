@@ -10,7 +10,7 @@ from typing import Any
 
 from .threads import usable_cores
 
-KERNELS = ("auto", "portable", "numba")
+KERNELS = ("auto", "portable", "numba", "triton")
 
 
 def check_choice(name: str, value: Any, choices: tuple[str | None, ...]) -> None:
@@ -75,10 +75,11 @@ def config(**changes: Any) -> Iterator[None]:
 
     Parameters
     ----------
-    kernels : {"auto", "portable", "numba"}
+    kernels : {"auto", "portable", "numba", "triton"}
         Which inner loops run. A kernel asked for by name raises where it cannot run.
     working_memory : float or None
-        MiB of scratch memory for one call, beyond the index and the results. None means 512.
+        MiB of scratch memory for one call, beyond the index and the results. None means 512 on a CPU, and
+        half of the free memory, up to 8192, on a GPU.
     n_threads : int or None
         CPU threads. None means all the cores this process may use.
 

@@ -179,7 +179,8 @@ def _magnitude(x: Array) -> float:
     if not bits:
         return 1.0
     if not isinstance(x, np.ndarray):
-        return float(xp.maximum(xp.max(x), -xp.min(x)))
+        least, greatest = x.aminmax() if library_of(x) == "torch" else (xp.min(x), xp.max(x))
+        return float(xp.maximum(greatest, -least))
     if bits == 16:  # NumPy's float16 arithmetic is slow, so look for an exponent of all ones
         raw = x.view(np.dtype(np.uint16).newbyteorder(x.dtype.byteorder))
         return 1.0 if (raw & 0x7FFF).max() < (0x7F80 if x.dtype == BFLOAT16 else 0x7C00) else np.inf

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import array_api_compat as compat
 import numpy as np
 
+from . import gpu
 from .host import NUMPY
 
 Array: TypeAlias = Any
@@ -77,13 +78,15 @@ class Kind(NamedTuple):
     def has_float64(self) -> bool:
         return self.is_host or self.is_gpu or _has_float64(self.xp, self.device)
 
-    def working(self, portable: bool = False) -> "Kind":
-        """Return the kind that computes for these arrays.
+    def working(self, kernels: str = "auto") -> "Kind":
+        """Return the kind that computes for these arrays, under that setting of `kernels`.
 
-        CPU tensors are viewed by NumPy, whose calls cost less and leave no threads spinning beside ours, unless the
-        portable kernels were asked for. A device without float64 hands its work to the host.
+        CPU tensors are viewed by NumPy, whose calls cost less and leave no threads spinning beside ours. CuPy arrays
+        are viewed by torch, which Triton needs. A device without float64 hands its work to the host.
         """
-        return HOST if (self.is_host and not portable) or not self.has_float64 else self
+        if self.library == "cupy" and kernels != "portable" and gpu.has_cuda_torch():
+            return _torch_on(self.place)
+        return HOST if (self.is_host and kernels in ("auto", "numba")) or not self.has_float64 else self
 
     def adopt(self, x: Array) -> Array:
         """Return `x` as this kind, copying only between devices. Without float64 here, that becomes float32."""
@@ -93,8 +96,9 @@ class Kind(NamedTuple):
         if source.library == self.library and source.place == self.place:
             return x
         if self.is_gpu and source.place == self.place:
-            with self.active():
-                return self.xp.from_dlpack(x)
+            with self.active(), source.active():
+                backwards = source.library == "cupy" and min(x.strides, default=0) < 0  # torch has no such strides
+                return self.xp.from_dlpack(x.copy() if backwards else x)
         host = to_host(x)
         if host.dtype == np.float64 and not self.has_float64:
             host = host.astype(np.float32)
@@ -104,16 +108,17 @@ class Kind(NamedTuple):
             return self.xp.asarray(host, device=self.device)
 
     def active(self) -> AbstractContextManager[Any]:
-        """Prepare for work on this kind: its GPU is current, or on a CPU overflow to infinity raises no warning."""
-        if self.library == "cupy":
-            return self.device
-        return import_module("torch").cuda.device(self.device) if self.is_gpu else np.errstate(all="ignore")
+        """Prepare for work on this kind: see `gpu.current`. On a CPU, overflow to infinity raises no warning."""
+        return gpu.current(self.library, self.device) if self.is_gpu else np.errstate(all="ignore")
 
     def synchronize(self) -> None:
         """Wait for the current stream, so that what it wrote can be read from any other."""
         if self.is_gpu:
-            cuda = import_module(self.library).cuda
-            (cuda.get_current_stream() if self.library == "cupy" else cuda.current_stream(self.device)).synchronize()
+            gpu.synchronize(self.library, self.device)
+
+    def free_memory(self) -> int:
+        """Return the bytes that this device can still give."""
+        return gpu.free_memory(self.library, self.device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_kind, (self.library, self.place)
@@ -140,6 +145,11 @@ def _host_to_torch(host: np.ndarray) -> Array:
     if host.dtype == BFLOAT16:
         return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(host)
+
+
+@cache
+def _torch_on(place: str) -> Kind:
+    return restore_kind("torch", place)
 
 
 def restore_kind(library: str, place: str) -> Kind:

@@ -64,6 +64,8 @@ def take(x: Array, indices: Array) -> Array:
     library = library_of(x)
     if library == "numpy":
         return x.take(indices, axis=0)
+    if library == "torch" and str(x.dtype) in ("torch.uint16", "torch.uint32", "torch.uint64"):
+        return x.view(getattr(namespace(x), str(x.dtype)[7:]))[indices].view(x.dtype)  # few kernels take these types
     if library != "array_api_strict":
         return x[indices]
     xp = namespace(x)

@@ -10,6 +10,10 @@ never exceeds ‖q̂ − x̂‖². By the triangle inequality a row can lie with
     D ≤ (r + e_q + e_x)²,
 
 and it lies no further away than √(D + 3δ·(N_q + N_x)) + e_q + e_x.
+
+A kernel that tests a whole group of rows at once takes their greatest e_x. Lest one long row widen that for all, it
+may also use their greatest *share*, ε = e_x / (√N_x + SHORT): a row within r is no longer than ‖q̂‖ + r + e_q + e_x,
+so its e_x is at most ε·(‖q̂‖ + r + e_q + SHORT) / (1 − ε).
 """
 
 import math
@@ -23,6 +27,8 @@ PAD = 1 + 2.0**-19
 WILD = 2.0**30
 #: The least step between integer codes, which keeps its reciprocal's products within float32.
 FINEST = 2.0**-40
+#: A length that is small beside a typical point's, and keeps the shares of the shortest rows finite.
+SHORT = 2.0**-4
 #: The largest integer of each code type.
 LIMITS = {"int8": 127.0, "int16": 32767.0}
 
@@ -46,6 +52,7 @@ class Codes(NamedTuple):
     scales: Array  # x̂ = scale · values
     norms: Array  # N
     errors: Array  # e
+    worst: Array = None  # the greatest error and share in each group, if the kernel wants them
 
     @property
     def size(self) -> int:

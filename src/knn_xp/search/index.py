@@ -100,7 +100,7 @@ class Index:
             corpus, choice = self._plan(settings, Shape(self.shape[0], 1, self.shape[1], 1))
             if choice.precisions:
                 corpus.codes(choice.job, choice.precisions[0])
-        self._kind.synchronize()
+        kind_of(self._rows).synchronize()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -152,12 +152,12 @@ class Index:
         corpus, choice = self._plan(settings, shape)
         if queries is not None:
             working = kind_of(corpus.rows)
-            with working.active():
+            with kind.active(), working.active():
                 queries = intake.checked(working.adopt(queries), name, settings.threads)[0]
         return Request(corpus, queries, kind, shape, choice)
 
     def _plan(self, settings: Settings, shape: Shape) -> tuple[Corpus, Choice]:
-        working = self._kind.working(portable=settings.kernels == "portable")
+        working = self._kind.working(settings.kernels)
         if working.library not in self._corpora:
             self._corpora[working.library] = Corpus(working.adopt(self._rows), self._metric.on(working))
         return self._corpora[working.library], plan.choose(settings, working, self._metric, shape, self._lasting)

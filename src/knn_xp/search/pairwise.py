@@ -35,8 +35,8 @@ def pairwise_distances(
     if Y is not None:
         intake.check_columns(Y, intake.column_names(X), "Y")
         right = intake.as_queries(Y, "Y", kind, left.shape[1], "X")[0]
-    working = kind.working(portable=settings.kernels == "portable")
-    with working.active():
+    working = kind.working(settings.kernels)
+    with kind.active():
         left, largest = intake.checked(intake.packed(working.adopt(left)), "X", settings.threads)
         right, other = (left, 0.0) if Y is None else intake.checked(intake.packed(working.adopt(right)), "Y", 1)
         chosen.check_scale(max(largest, other))
@@ -47,7 +47,7 @@ def pairwise_distances(
             job = plan.choose(settings, working, chosen, shape, encoded=False).job
             expand = isinstance(chosen, Embedded) and pairs * left.shape[1] > 1 << 16
             if expand:
-                job = plan.make_job(settings, working, "portable", 1, 1 + pairs // 2**17)
+                job = plan.make_job(settings, working, "portable", 1, 3.0 * pairs)
             with serial_blas() if expand and working.library == "numpy" else nullcontext():
                 _fill(job, Corpus(right, chosen), left, out, expand)
     return kind.adopt(out)

@@ -14,6 +14,8 @@ from .tiles import Job
 _LARGE = 10**9
 #: A screen's rounding allowance grows with the features, and past this many it would keep every row.
 _WIDEST = 1 << 20
+#: A screen needs this many rows for each neighbour, so as to have two groups for each.
+_ROWS_PER_NEIGHBOUR = {"portable": 4, "numba": 4, "triton": 256}
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Choice(NamedTuple):
 
 
 class _Costs(NamedTuple):
-    """Nanoseconds on one core, as (fixed, per feature), measured on AMD Zen 5. Only their ratios matter."""
+    """Nanoseconds, as (fixed, per feature). Only their ratios matter."""
 
     direct: tuple[float, float]  # for each pair
     screen: tuple[float, float]  # for each pair
@@ -60,25 +62,29 @@ class _Costs(NamedTuple):
     start: float  # for each screened search
 
 
+#: By kernel, and whether on a GPU. The CPU's are measured on one core of AMD Zen 5. The GPU's are estimated from the
+#: memory traffic and the launches of each step.
 _COSTS = {
-    "portable": _Costs((8, 1), (0.5, 0.01), (30, 2), (300, 3), 0, 60_000),
-    "numba": _Costs((12, 0.12), (0.05, 0.003), (20, 0.3), (100, 0.4), 0.25, 50_000),
+    ("portable", False): _Costs((8, 1), (0.5, 0.01), (30, 2), (300, 3), 0, 60_000),
+    ("numba", False): _Costs((12, 0.12), (0.05, 0.003), (20, 0.3), (100, 0.4), 0.25, 50_000),
+    ("portable", True): _Costs((0.05, 0.02), (0.002, 0.00002), (0.5, 0.03), (2, 0.05), 0, 1_000_000),
+    ("triton", True): _Costs((0.05, 0.002), (0.0004, 0.000002), (0.1, 0.002), (1, 0.004), 0, 300_000),
 }
 
 
-def _times(kernel: str, shape: Shape, encoded: bool) -> tuple[float, float]:
+def _times(kernel: str, kind: Kind, shape: Shape, encoded: bool) -> tuple[float, float]:
     """Estimate the nanoseconds that direct differences take, and a screen."""
-    costs, pairs = _COSTS[kernel], shape.rows * shape.queries
+    costs, pairs = _COSTS[kernel, kind.is_gpu or kernel == "triton"], shape.rows * shape.queries
     direct, screen, encode, refine = (fixed + each * shape.features for fixed, each in costs[:4])
     once = costs.start + (0 if encoded else 100_000 + shape.rows * encode)
     return pairs * direct, once + pairs * screen + shape.queries * (encode + shape.k * (refine + costs.sort * shape.k))
 
 
-def _screens(kernel: str, metric: Metric, shape: Shape, encoded: bool) -> tuple[bool, str]:
+def _screens(kernel: str, kind: Kind, metric: Metric, shape: Shape, encoded: bool) -> tuple[bool, str]:
     if not isinstance(metric, Embedded):
         return False, f"{metric.name} distances cannot be screened by products"
-    direct, screen = _times(kernel, shape, encoded)
-    if direct <= screen or 4 * shape.k > shape.rows or shape.features > _WIDEST:
+    direct, screen = _times(kernel, kind, shape, encoded)
+    if direct <= screen or shape.k * _ROWS_PER_NEIGHBOUR[kernel] > shape.rows or shape.features > _WIDEST:
         return False, "at this size a screen would cost more than it saves"
     return True, f"{metric.name} distances can be screened by products"
 
@@ -86,40 +92,43 @@ def _screens(kernel: str, metric: Metric, shape: Shape, encoded: bool) -> tuple[
 def _choose_kernel(settings: Settings, kind: Kind, metric: Metric, shape: Shape, encoded: bool) -> tuple[str, str]:
     if settings.kernels == "portable":
         return "portable", "the portable kernels were asked for"
-    obstacle = None
-    if kind.library != "numpy":
-        obstacle = f"Numba's kernels do not run on {kind}"
-    elif metric.family not in kernels.CPU_FAMILIES:
-        obstacle = f"Numba has no kernel for {metric.name} distances"
-    if settings.kernels == "numba":
+    name = settings.kernels if settings.kernels != "auto" else "triton" if kind.is_gpu else "numba"
+    obstacle, whose = kernels.obstacle(name, kind, metric, shape.features), f"{name.title()}'s kernels"
+    if settings.kernels == name:
         if obstacle:
-            raise ValueError(f"kernels='numba' was asked for, but {obstacle}. Use kernels='auto'.")
-        return "numba", "Numba's kernels were asked for"
+            raise ValueError(f"kernels={name!r} was asked for, but {obstacle}. Use kernels='auto'.")
+        return name, f"{whose} were asked for"
     if obstacle:
         return "portable", obstacle
-    screening = _screens("numba", metric, shape, encoded)[0]
+    screening = _screens(name, kind, metric, shape, encoded)[0]
     work = shape.rows * (shape.queries + 64) * (shape.features + 32)
-    if work < _LARGE and not kernels.is_ready("numba", screening):
-        return "portable", "the job is too small to wait for Numba's kernels to load"
-    if screening and min(_times("portable", shape, encoded)) < _times("numba", shape, encoded)[1]:
-        return "portable", "k is too large for Numba's kernels to gain"
-    return "numba", "Numba's kernels are fastest on the CPU"
+    if work < _LARGE and not kernels.is_ready(name, screening):
+        return "portable", f"the job is too small to wait for {whose} to load"
+    portable = _times("portable", kind, shape, encoded)[_screens("portable", kind, metric, shape, encoded)[0]]
+    if portable < _times(name, kind, shape, encoded)[screening]:
+        return "portable", f"k is too large for {whose} to gain"
+    return name, f"{whose} are fastest here"
 
 
 def choose(settings: Settings, kind: Kind, metric: Metric, shape: Shape, encoded: bool) -> Choice:
     """Decide how to search arrays of `kind`. `encoded` says that codes exist, or will serve later searches too."""
     name, why_kernel = _choose_kernel(settings, kind, metric, shape, encoded)
-    screening, why_method = _screens(name, metric, shape, encoded)
-    # A thread pays from about 0.2 ms of work (measured).
-    job = make_job(settings, kind, name, shape.k, 1 + int(_times(name, shape, encoded)[screening] // 400_000))
-    return Choice(job, job.kernel.precisions(kind, shape.features) if screening else (), f"{why_method}; {why_kernel}")
+    screening, why_method = _screens(name, kind, metric, shape, encoded)
+    job = make_job(settings, kind, name, shape.k, _times(name, kind, shape, encoded)[screening])
+    precisions = job.kernel.precisions(kind, shape.features) if screening else ()
+    if kind.is_gpu and name == "triton" and shape.rows < 2000 * shape.k:
+        precisions = precisions[-1:]  # the narrower type's extra survivors would cost more than its products save
+    return Choice(job, precisions, f"{why_method}; {why_kernel}")
 
 
-def make_job(settings: Settings, kind: Kind, kernel: str, k: int, useful_threads: int) -> Job:
+def make_job(settings: Settings, kind: Kind, kernel: str, k: int, nanoseconds: float) -> Job:
     memory = int((settings.working_memory or 512) * 2**20)
-    # Other libraries bring their own threads.
-    threads = min(settings.threads, useful_threads) if kind.library == "numpy" and useful_threads > 1 else 1
-    return Job(kernels.load(kernel), k, threads, memory, kind.is_gpu)
+    if kind.is_gpu and settings.working_memory is None:
+        # Asking the driver takes time, which a job that needs little memory can save.
+        memory = max(1 << 24, min(kind.free_memory() // 2, 1 << 33)) if nanoseconds > 400_000 else 1 << 28
+    # A thread pays from about 0.2 ms of work (measured). Other libraries bring their own threads.
+    useful = 1 + int(nanoseconds // 400_000) if kind.library == "numpy" else 1
+    return Job(kernels.load(kernel), k, min(settings.threads, useful) if useful > 1 else 1, memory, kind.is_gpu)
 
 
 def describe(choice: Choice, shape: Shape, algorithm: str) -> Plan:

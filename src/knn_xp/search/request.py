@@ -38,7 +38,7 @@ class Request(NamedTuple):
         `width` is the number of values that it makes for each query, where that may be many more than k.
         """
         rows, count = self.corpus.rows, self.shape.queries
-        with kind_of(rows).active():
+        with self.kind.active(), kind_of(rows).active():
             if whole:
                 return list(reduce(Neighbors(*self.collect(lambda found: found))))
             results: list[Array] = []

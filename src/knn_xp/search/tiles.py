@@ -78,9 +78,8 @@ def _even_step(total: int, most: int, threads: int, multiple: int = 1) -> int:
 
 def batch(job: Job, features: int, width: int = 0) -> int:
     """The queries in flight at once, if `width` values are made of each one's neighbours."""
-    return max(
-        1, min(1 << 18 if job.on_gpu else 8192 * job.threads, job.memory // (96 * features + 384 * job.k + 32 * width))
-    )
+    most = job.memory // (96 * features + 384 * job.k + 32 * width)
+    return max(1, min(1 << 18 if job.on_gpu else 8192 * job.threads, most if most < 128 else most - most % 128))
 
 
 def direct(job: Job, rows: int, queries: int, features: int) -> Tiles:

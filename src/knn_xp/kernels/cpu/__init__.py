@@ -47,7 +47,7 @@ def blank_codes(precision: str, ids: np.ndarray, features: int) -> Codes:
 
 
 def _words(codes: Codes) -> encoding.Words:
-    return encoding.Words(codes.precision == "int8", *codes[1:])
+    return encoding.Words(codes.precision == "int8", *codes[1:6])
 
 
 def _placement(frame: Frame) -> encoding.Placement:

@@ -6,12 +6,12 @@ import numpy as np
 
 from ...metrics import Metric
 from ...metrics.cosine import RESCALING
-from .. import CPU_FAMILIES
+from .. import FAMILIES
 from .compiler import inline, kernel, routine
 from .rows import Rows, prefetch_row, read_row, rows_ahead
 from .simd import LANES, greatest, load, magnitude, maximum, splat, store, total
 
-SQUARES, COSINE, MAGNITUDES, LARGEST = map(CPU_FAMILIES.index, ("squares", "cosine", "magnitudes", "largest"))
+SQUARES, COSINE, MAGNITUDES, LARGEST = map(FAMILIES["numba"].index, ("squares", "cosine", "magnitudes", "largest"))
 #: The buffers in a `Bench`. Each is zero beyond the last feature.
 QUERY, ROW, TERMS, WEIGHTS, CENTRE = range(5)
 
@@ -38,7 +38,7 @@ def make_bench(metric: Metric, features: int) -> Bench:
     buffers = aligned_zeros(5 * width, np.float64)
     if metric.weights is not None:
         buffers.reshape(5, width)[WEIGHTS:, :features] = metric.weights, metric.centre
-    return Bench(CPU_FAMILIES.index(metric.family), metric.weights is not None, features, width, buffers)
+    return Bench(FAMILIES["numba"].index(metric.family), metric.weights is not None, features, width, buffers)
 
 
 @inline
