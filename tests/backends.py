@@ -58,10 +58,10 @@ class Backend:
             return np.from_dlpack(result.to_device(strict.Device("CPU_DEVICE")))
         return result.get() if self.library == "cupy" else result
 
-    def check(self, X, k, queries=None, metric="euclidean", **how):
+    def check(self, X, k, queries=None, metric="euclidean", algorithm="auto", leaf_size=30, **how):
         """Search on this backend, and compare with the oracle."""
         asked = None if queries is None else self(queries)
-        found = knn_xp.kneighbors(self(X), k, asked, metric=metric, **how)
+        found = knn_xp.kneighbors(self(X), k, asked, metric=metric, algorithm=algorithm, leaf_size=leaf_size, **how)
         return self.compare(found, oracle.search(X, k, queries, metric, **how), metric)
 
     def compare(self, found, expected, metric="euclidean"):

@@ -6,7 +6,7 @@ import torch
 from backends import BACKENDS
 
 import knn_xp
-from knn_xp.search import plan
+from knn_xp.search import costs
 from knn_xp.search.tiles import Job
 
 if not torch.cuda.is_available():
@@ -34,7 +34,9 @@ def xp(request, monkeypatch):
 @pytest.fixture
 def screened(monkeypatch):
     """Have small inputs take the screen that large ones do."""
-    monkeypatch.setattr(plan, "_times", lambda *args: (1e12, 1e9))
+    monkeypatch.setattr(costs, "screen", lambda *args: costs.Estimate(0, 1e7))
+    monkeypatch.setattr(costs, "direct", lambda *args: costs.Estimate(0, 2e7))
+    monkeypatch.setattr(costs, "tree", lambda *args: costs.Estimate(0, 3e7))
     monkeypatch.setattr(Job, "is_brief", lambda *args: False)
 
 

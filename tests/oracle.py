@@ -47,3 +47,10 @@ def search(X, k, queries=None, metric="euclidean", **how):
         indices[i] = (order[order != i] if queries is None else order)[:k]
         distances[i] = every[indices[i]]
     return distances, indices
+
+
+def within(X, radius, queries=None, metric="euclidean"):
+    """Return flat distances, flat indices and offsets."""
+    distances, indices = search(X, len(X) - (queries is None), queries, metric)
+    kept = distances <= np.reshape(radius, (-1, 1))
+    return distances[kept], indices[kept], np.append(0, np.cumsum(kept.sum(axis=1)))

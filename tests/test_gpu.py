@@ -36,7 +36,7 @@ def test_every_launch_compiles_and_fits(capability, shared_memory):
     assert report["recompiled"] == 0
     assert max(kernel["shared"] for kernel in report["kernels"]) <= shared_memory
     assert {kernel["mma"] for kernel in report["kernels"] if kernel["name"] == "least_marks"} == {True}
-    assert {kernel["fused"] for kernel in report["kernels"] if kernel["name"] == "pair_keys"} == {False}
+    assert {kernel["fused"] for kernel in report["kernels"] if kernel["name"] in ("pair_keys", "nearest")} == {False}
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "bytes", "cauchy", "clusters", "outliers", "zero rows", "row scales"])

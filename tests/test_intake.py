@@ -6,7 +6,6 @@ import oracle
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.sparse
 import torch
 
 import knn_xp
@@ -78,9 +77,9 @@ def test_views_that_can_change_are_copied(rng, tmp_path, holder):
 def test_rows_are_borrowed_only_when_that_is_safe_or_asked_for(rng, tmp_path):
     X = rng.integers(9, size=(50, 3), dtype=np.uint8)
     mapped = _mapped(X, tmp_path)
-    assert np.shares_memory(knn_xp.Index(X, copy=False)._rows, X)
-    assert np.shares_memory(knn_xp.Index(mapped)._rows, mapped)
-    assert knn_xp.Index(X)._rows.dtype == np.uint8
+    assert np.shares_memory(knn_xp.Index(X, copy=False)._rows(), X)
+    assert np.shares_memory(knn_xp.Index(mapped)._rows(), mapped)
+    assert knn_xp.Index(X)._rows().dtype == np.uint8
 
 
 def test_results_take_the_kind_of_the_queries():
@@ -150,13 +149,12 @@ FRAME = pd.DataFrame(X4, columns=list("abcd"))
         ({"X": pl.DataFrame({"a": [1, 2], "b": ["x", "y"]})}, "column 'b' holds 'x'"),
         ({"X": FRAME.assign(c=pd.array([1, None, 3, 4]))}, "'c' holds <NA> in row 1|NaN in row 1"),
         ({"X": np.ma.masked_equal(X4, 1)}, "masked"),
-        ({"X": scipy.sparse.eye_array(4)}, "sparse"),
         ({"X": torch.eye(4).to_sparse()}, "sparse"),
         ({"X": X4 * 1e-200}, "1e-200, too small"),
         ({"queries": np.ones((2, 3))}, "3 features, but the index is expecting 4"),
         ({"X": FRAME, "queries": FRAME[list("bacd")]}, r"\['b', 'a'\] of queries are out of order"),
         ({"queries": strict.eye(4, device=strict.Device("device1"))}, "device1.*numpy on cpu"),
-        ({"metric": "euclid"}, "metric must be one of 'euclidean'.*got 'euclid'"),
+        ({"metric": "euclid"}, "must be one of 'euclidean'.*got 'euclid'"),
         ({"metric": "minkowski", "p": 0}, "p must be a number above 0"),
         ({"metric": "minkowski", "p": np.nan}, "p must be a number above 0"),
         ({"metric_params": {"V": 1}}, r"does not take the metric_params \['V'\]"),

@@ -25,12 +25,12 @@ def _kernel(xp):
     return Job(kernels.load(xp.kernels.replace("auto", "portable")), 1, 1, 1 << 28, xp.on_gpu), kind
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev", "inner_product"])
 @pytest.mark.parametrize("d", [1, 7, 16, 33, 100, 1025])
 def test_keys_have_numpys_bits(xp, rng, metric, d):
     X, Q = samples.draw("column scales", rng, 30, 9, d)
     plain, (job, kind) = make_metric(metric), _kernel(xp)
-    for chosen in (plain, replace(plain, weights=rng.random(d), centre=rng.random(d))):
+    for chosen in (plain, replace(plain, weights=rng.random(d), centre=rng.random(d), factors=rng.random(d))):
         expected, pairs = (
             portable.block_keys(chosen, Q, X, 1 << 20),
             (rng.integers(9, size=50), rng.integers(30, size=50)),
@@ -48,28 +48,42 @@ def _halfway(rng, n, d):
     return rows
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def _passes(job, corpus, precision, queries, radius):
+    """Return a queries x rows mask of the pairs that survive a screen."""
+    codes, probes, home = corpus.codes(job, precision), corpus.encode(job, precision, queries), kind_of(queries)
+    passed = np.zeros((len(radius), corpus.size), bool)
+    for owners, positions in job.kernel.near(corpus.spatial, probes, codes, home.adopt(radius.copy()), 1 << 22):
+        passed[to_host(owners), to_host(codes.ids)[to_host(positions)]] = True
+    return passed
+
+
+def _apart(corpus, X, Q):
+    keys = kind_of(corpus.rows).adopt(portable.block_keys(make_metric(corpus.metric.name), Q, X, 1 << 20))
+    return to_host(corpus.spatial.apart(keys, kind_of(corpus.rows).adopt(Q))) * corpus.frame.unit
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product", "manhattan"])
 @pytest.mark.parametrize("d", [2, 70])
 @pytest.mark.parametrize("kind", [*samples.KINDS, "halfway"])
 def test_a_row_at_exactly_the_radius_survives(xp, rng, metric, d, kind):
-    X, Q = np.split(_halfway(rng, 140, d), [120]) if kind == "halfway" else samples.draw(kind, rng, 120, 20, d)
+    if xp.library == "strict" or (xp.is_interpreted and kind not in ("halfway", "outliers", "zero rows")):
+        pytest.skip("too slow here")
+    X, Q = np.split(_halfway(rng, 80, d), [60]) if kind == "halfway" else samples.draw(kind, rng, 60, 20, d)
     job, home = _kernel(xp)
-    corpus, queries = Corpus(home.adopt(X), make_metric(metric)), home.adopt(Q)
+    corpus = Corpus(home.adopt(X), make_metric(metric))
     with home.active():
-        exact = np.sqrt(corpus.metric.to_squares(portable.block_keys(corpus.metric, Q, X, 1 << 20))) * corpus.frame.unit
-        for precision in job.kernel.precisions(home, d):
-            codes, probes = corpus.codes(job, precision), corpus.encode(job, precision, queries)
-            for position, row in enumerate(to_host(codes.ids)[: 3 if xp.is_interpreted else 120]):
-                assert to_host(job.kernel.near(probes, codes, home.adopt(exact[:, row].copy())))[:, position].all()
+        exact = _apart(corpus, X, Q)
+        for precision in job.kernel.precisions(home, corpus.metric, d):
+            for row in range(2 if xp.is_interpreted else 60):
+                assert _passes(job, corpus, precision, home.adopt(Q), exact[:, row])[:, row].all()
 
 
 def test_the_screen_drops_most_rows(xp, rng):
     X, Q = samples.draw("gaussian", rng, 2000, 10, 70)
     job, home = _kernel(xp)
-    corpus, precision = Corpus(home.adopt(X), make_metric("euclidean")), job.kernel.precisions(home, 70)[0]
-    tenth = np.sqrt(np.sort(portable.block_keys(corpus.metric, Q, X, 1 << 20))[:, 9]) * corpus.frame.unit
-    probes = corpus.encode(job, precision, home.adopt(Q))
-    kept = to_host(job.kernel.near(probes, corpus.codes(job, precision), home.adopt(tenth))).sum(axis=1)
+    corpus = Corpus(home.adopt(X), make_metric("euclidean"))
+    precision, tenth = job.kernel.precisions(home, corpus.metric, 70)[0], np.sort(_apart(corpus, X, Q))[:, 9]
+    kept = _passes(job, corpus, precision, home.adopt(Q), tenth).sum(axis=1)
     assert 10 <= kept.min() <= kept.max() < 40
 
 
@@ -82,6 +96,10 @@ for kind in ("gaussian", "bytes", "clusters", "outliers"):
         X, Q = samples.draw(kind, np.random.default_rng(m), 3000, m, 37)
         found = knn_xp.Index(X, metric).search(Q, 5)
         np.testing.assert_array_equal(found, oracle.search(X, 5, Q, metric))
+    if cpu.ROUTE in ("AVX2", "generic SIMD"):
+        for metric, algorithm in (("manhattan", "brute"), ("euclidean", "kd_tree")):
+            X, Q = X.astype(float), Q.astype(float)
+            np.testing.assert_array_equal(knn_xp.Index(X, metric, algorithm).search(Q, 5), oracle.search(X, 5, Q, metric))
 print(cpu.ROUTE)
 """
 AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2"

@@ -163,7 +163,20 @@ tempfile.TemporaryFile = refuse  # how Numba tries each folder
     assert python(read_only + DIRECT_SEARCH) == "[1, 0, 1] 0"
 
 
-LAYERS = ["estimators", "voting", "scaling", "search", "kernels", "metrics", "arrays", "settings", "threads"]
+LAYERS = [
+    "plot",
+    "storage",
+    "estimators",
+    "voting",
+    "scaling",
+    "search",
+    "kernels",
+    "metrics",
+    "arrays",
+    "progress",
+    "settings",
+    "threads",
+]
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,47 @@
 """Column statistics and scaling. Statistics are NumPy float64 vectors, with the same bits from every backend."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arrays import Array, kind_of, namespace, ops, to_host
+from .settings import get_config
 from .threads import run, spans
 
 SCALES = (None, "standard", "minmax")
 
 
 class Moments(NamedTuple):
+    #: The values that are not NaN.
+    count: np.ndarray
     mean: np.ndarray
     deviation: np.ndarray
+
+    def merged(self, other: "Moments") -> "Moments":
+        count, gap = self.count + other.count, other.mean - self.mean
+        mine, theirs = self.count / np.maximum(count, 1), other.count / np.maximum(count, 1)
+        within = np.hypot(np.sqrt(mine) * self.deviation, np.sqrt(theirs) * other.deviation)
+        return Moments(count, self.mean + gap * theirs, np.hypot(within, np.sqrt(mine * theirs) * gap))
+
+
+class Extremes(NamedTuple):
+    """Infinite, and the wrong way round, for a column that is all NaN."""
+
+    least: np.ndarray
+    greatest: np.ndarray
+
+    def merged(self, other: "Extremes") -> "Extremes":
+        return Extremes(np.minimum(self.least, other.least), np.maximum(self.greatest, other.greatest))
 
 
 def _over_blocks(work: Callable[[slice], Array], rows: Array, threads: int) -> list[Array]:
     """Map over blocks of a power of two of rows, which fit a CPU's cache or keep a GPU busy."""
     kind = kind_of(rows)
-    step = 1 << max(4, ((1 << 24 if kind.is_gpu else 1 << 16) // rows.shape[1]).bit_length())
-    return run(work, spans(rows.shape[0], step), threads if kind.library == "numpy" else 1)
+    # Each block leaves a few rows of statistics, so wide rows still go in fair numbers.
+    step = 1 << max(4 if kind.is_dense else 7, ((1 << 24 if kind.is_gpu else 1 << 16) // rows.shape[1]).bit_length())
+    return run(work, spans(rows.shape[0], step), threads if kind.is_threaded else 1)
 
 
 def _add_pairs(terms: Array) -> Array:
@@ -32,40 +53,48 @@ def _add_pairs(terms: Array) -> Array:
     return terms[0, ...]
 
 
-def extremes(rows: Array, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the least and the greatest value of each column."""
+def extremes(rows: Array, threads: int, allow_nan: bool = False) -> Extremes:
     xp = namespace(rows)
 
     def scan(span: slice) -> Array:
-        block = ops.as_float64(rows[span, :])
-        return xp.stack([xp.min(block, axis=0), xp.max(block, axis=0)])
+        low = high = ops.as_float64(rows[span, :])
+        if allow_nan:
+            low, high = xp.where(xp.isnan(low), xp.inf, low), xp.where(xp.isnan(low), -xp.inf, low)
+        return xp.stack([xp.min(low, axis=0), xp.max(high, axis=0)])
 
     ends = to_host(xp.stack(_over_blocks(scan, rows, threads)))
-    return ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+    return Extremes(ends[:, 0].min(axis=0), ends[:, 1].max(axis=0))
 
 
-def moments(rows: Array, threads: int) -> Moments:
+def moments(rows: Array, threads: int, allow_nan: bool = False) -> Moments:
     """Return each column's mean and standard deviation, from one pass about a median, so that no digits cancel."""
-    xp, kind, count = namespace(rows), kind_of(rows), rows.shape[0]
-    sample = ops.as_float64(ops.take(rows, ops.scattered(count, min(count, 63), rows)))
+    xp, kind, size = namespace(rows), kind_of(rows).dense, rows.shape[0]
+    sample = ops.as_float64(ops.take(rows, ops.scattered(size, min(size, 63), rows)))
     shift = xp.sort(sample, axis=0, stable=False)[sample.shape[0] // 2, :]
     units = np.ones(rows.shape[1])
-    if ops.float_bits(rows) == 64:  # only float64 reaches sizes whose squares leave its range
-        least, greatest = extremes(rows, threads)
-        powers = np.frexp(greatest - least)[1]
+    if ops.float_bits(rows) == 64 or allow_nan:  # only float64 reaches sizes whose squares leave its range
+        least, greatest = extremes(rows, threads, allow_nan)
+        powers = np.frexp(np.maximum(greatest - least, 0))[1]
         units = np.ldexp(1.0, np.where(abs(powers) > 300, np.maximum(powers, -1000), 0))
+        if allow_nan:
+            shift = xp.where(xp.isnan(shift), kind.adopt(np.where(least < np.inf, least, 0.0)), shift)
     factors = None if (units == 1).all() else kind.adopt(1 / units)
 
     def scan(span: slice) -> Array:
         terms = ops.as_float64(rows[span, :]) - shift
         if factors is not None:
             terms *= factors
+        known = xp.full_like(shift, terms.shape[0])
+        if allow_nan:
+            known -= xp.astype(xp.count_nonzero(xp.isnan(terms), axis=0), xp.float64)
+            terms = xp.where(xp.isnan(terms), 0.0, terms)
         first = _add_pairs(terms) + 0.0
         terms *= terms
-        return xp.stack([first, _add_pairs(terms)])
+        return xp.stack([known, first, _add_pairs(terms)])
 
-    first, second = to_host(_add_pairs(xp.stack(_over_blocks(scan, rows, threads)))) / count
-    return Moments(to_host(shift) + first * units, np.sqrt(np.maximum(second - first * first, 0)) * units)
+    count, *sums = to_host(_add_pairs(xp.stack(_over_blocks(scan, rows, threads))))
+    first, second = sums / np.maximum(count, 1)
+    return Moments(count, to_host(shift) + first * units, np.sqrt(np.maximum(second - first * first, 0)) * units)
 
 
 def divisors(spread: np.ndarray, level: np.ndarray) -> np.ndarray:
@@ -73,13 +102,19 @@ def divisors(spread: np.ndarray, level: np.ndarray) -> np.ndarray:
     return np.where(spread > np.maximum(2.0**-51 * abs(level), 1e-300), spread, 1.0)
 
 
-def centre_and_weights(scale: str, rows: Array, threads: int) -> tuple[np.ndarray, np.ndarray]:
+def summarise(rows: Array, scale: str, allow_nan: bool) -> Moments | Extremes:
+    """Return the statistics that ``scale=`` needs."""
+    with kind_of(rows).active():
+        return (moments if scale == "standard" else extremes)(rows, get_config().threads, allow_nan)
+
+
+def centre_and_weights(summaries: list[Any]) -> tuple[np.ndarray, np.ndarray]:
     """Return the vectors that stand for ``scale=``. Weights keep 24 significant bits, so that shards can agree."""
-    if scale == "standard":
-        centre, spread = moments(rows, threads)
+    whole = reduce(lambda some, more: some.merged(more), summaries)
+    if isinstance(whole, Moments):
+        _, centre, spread = whole
     else:
-        centre, greatest = extremes(rows, threads)
-        spread = greatest - centre
+        centre, spread = np.where(whole.least < np.inf, whole.least, 0.0), whole.greatest - whole.least
     fractions, powers = np.frexp(1 / divisors(spread, centre))
     return centre, np.ldexp(np.rint(fractions * 2.0**24), powers - 24)
 

@@ -33,11 +33,14 @@ class Settings:
     kernels: str = "auto"
     working_memory: float | None = None
     n_threads: int | None = None
+    progress: bool | None = None
 
     def __post_init__(self) -> None:
         check_choice("kernels", self.kernels, KERNELS)
         if self.n_threads is not None:
             check_count("n_threads", self.n_threads)
+        if not isinstance(self.progress, bool | None):
+            raise ValueError(f"progress must be True, False or None; got {self.progress!r}.")
         memory: Any = self.working_memory
         if memory is not None and not (isinstance(memory, Real) and 0 < float(memory) < math.inf):
             raise ValueError(f"working_memory must be a positive number of MiB, or None; got {memory!r}.")
@@ -82,6 +85,8 @@ def config(**changes: Any) -> Iterator[None]:
         half of the free memory, up to 8192, on a GPU.
     n_threads : int or None
         CPU threads. None means all the cores this process may use.
+    progress : bool or None
+        Whether work that takes over two seconds shows a bar. None means in a terminal or a notebook.
 
     Examples
     --------

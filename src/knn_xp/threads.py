@@ -82,6 +82,15 @@ def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> 
     return results
 
 
+def ahead(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+    """Map `work` over `tasks`, each on another thread while the caller uses the last one's result."""
+    pending = deque(_shared.pool.submit(copy_context().run, work, task) for task in tasks[:1])
+    for at in range(1, len(tasks) + 1):
+        wait(pending)
+        pending.extend(_shared.pool.submit(copy_context().run, work, task) for task in tasks[at : at + 1])
+        yield pending.popleft().result()
+
+
 @cache
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController

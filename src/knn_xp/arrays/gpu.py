@@ -53,3 +53,23 @@ def free_memory(library: str, device: Any) -> int:
     pool = module.cuda.memory_stats_as_nested_dict(device)
     unused = pool["reserved_bytes"]["all"]["current"] - pool["allocated_bytes"]["all"]["current"] if pool else 0
     return int(module.cuda.mem_get_info(device)[0] + unused)
+
+
+def current_number() -> int:
+    return int(import_module("torch").cuda.current_device()) if has_cuda_torch() else 0
+
+
+@cache
+def _side(library: str, number: int) -> Any:
+    cuda = import_module(library).cuda
+    return cuda.Stream(non_blocking=True) if library == "cupy" else cuda.Stream()
+
+
+@contextmanager
+def side_stream(library: str, device: Any) -> Iterator[None]:
+    """Do some work on a stream that waits for no other, and wait for it."""
+    with current(library, device):
+        stream = _side(library, device.id if library == "cupy" else device.index)
+        with stream if library == "cupy" else import_module("torch").cuda.stream(stream):
+            yield
+        stream.synchronize()

@@ -1,13 +1,13 @@
-"""NumPy as an Array API namespace, with its most used functions bound straight to their compiled forms.
-
-A small search makes a hundred calls on tiny arrays, and NumPy's Python wrappers would take a third of its time.
-"""
+"""The host: NumPy as an Array API namespace, and the memory that is free."""
 
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
+#: The most used functions are bound straight to their compiled forms. A small search makes a hundred calls on tiny
+#: arrays, and NumPy's Python wrappers would take a third of its time.
 NUMPY = SimpleNamespace(
     **{name: value for name, value in vars(np).items() if not name.startswith("_")}
     | {
@@ -24,3 +24,27 @@ NUMPY = SimpleNamespace(
         "searchsorted": np.ndarray.searchsorted,
     }
 )
+
+
+def free_memory() -> int:
+    """Return the bytes that this process can still take: the least that the machine, its container and limits allow."""
+    import psutil
+
+    process, free = psutil.Process(), [psutil.virtual_memory().available]
+    if psutil.LINUX:
+        used = process.memory_info()
+        limits = (process.rlimit(psutil.RLIMIT_AS)[0], used.vms), (process.rlimit(psutil.RLIMIT_DATA)[0], used.data)
+        free += [limit - taken for limit, taken in limits if limit != psutil.RLIM_INFINITY]
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, name = line.split(":", 2)
+            group = Path(name.lstrip("/"))
+            for folder in (group, *group.parents) if controller in ("", "memory") else ():
+                path = (
+                    "/sys/fs/cgroup"
+                    / Path(controller)
+                    / folder
+                    / ("memory.limit_in_bytes" if controller else "memory.max")
+                )
+                if path.exists() and (limit := path.read_text().strip()).isdigit():
+                    free.append(int(limit) - (used.rss - used.shared))
+    return int(min(free))

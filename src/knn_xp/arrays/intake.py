@@ -8,6 +8,7 @@ import numpy as np
 from ..threads import run, spans
 from . import ops
 from .kinds import BFLOAT16, Array, Kind, kind_of, library_of, namespace, to_host
+from .sparse import SparseRows, is_scipy
 
 #: Beyond this magnitude a sum of squared differences could overflow float64.
 LARGEST = 1e150
@@ -41,9 +42,12 @@ def check_columns(data: Any, fitted: list[str] | None, name: str) -> None:
 def as_matrix(data: Any, name: str) -> Array:
     """Return `data` as a real 2-D array, without a copy where it is one. Lists and frames become NumPy arrays."""
     library = library_of(data)
-    if hasattr(data, "nnz") or getattr(data, "is_sparse", False) is True or getattr(data, "is_sparse_csr", 0) is True:
-        raise TypeError(f"{name} is sparse, and dense data is required. Convert it, for example with .toarray().")
-    x = _host_array(data, name) if library in (None, "numpy") else ops.detached(data)
+    if library == "torch" and str(data.layout) != "torch.strided":
+        raise TypeError(f"{name} is a sparse tensor. Pass a SciPy sparse matrix, or a dense tensor.")
+    if is_scipy(data) or is_dask(data):
+        x = data
+    else:
+        x = _host_array(data, name) if library in (None, "numpy") else ops.detached(data)
     if x.ndim != 2:
         raise ValueError(
             f"Expected a 2-D array of rows by features, but {name} has shape {tuple(x.shape)}. Reshape your data: "
@@ -55,7 +59,11 @@ def as_matrix(data: Any, name: str) -> Array:
         )
     if not x.shape[1]:
         raise ValueError(f"{name} has 0 feature(s) (shape={tuple(x.shape)}) while a minimum of 1 is required.")
-    return x
+    return SparseRows.of(x) if is_scipy(x) else x
+
+
+def is_dask(data: Any) -> bool:
+    return type(data).__module__.startswith("dask.array")
 
 
 def as_rows(data: Any, name: str = "X") -> Array:
@@ -75,15 +83,26 @@ def as_queries(data: Any, name: str, home: Kind, features: int, owner: str) -> t
     if x.shape[1] != features:
         raise ValueError(f"{name} has {x.shape[1]} features, but {owner} is expecting {features} features as input.")
     kind = kind_of(x)
-    if library_of(data) is not None and kind.place != home.place:
+    if (library_of(data) is not None or is_scipy(data)) and kind.place != home.place:
         raise ValueError(
             f"{name} is {kind}, but {owner} holds {home}. Move one to the other's device, for example with .to()."
         )
     return x, kind
 
 
+def as_mask(mask: Any, size: int) -> Array:
+    """Return a boolean vector with an entry for each of `size` ids."""
+    flags = mask if library_of(mask) not in (None, "numpy") else np.asarray(mask)
+    if flags.dtype != namespace(flags).bool or tuple(flags.shape) != (size,):
+        raise ValueError(
+            f"mask must hold a boolean for each of the {size} ids given out, removed ones included; "
+            f"got {flags.dtype} in shape {tuple(flags.shape)}."
+        )
+    return flags
+
+
 def _is_complex(x: Array) -> bool:
-    return x.dtype.kind == "c" if isinstance(x, np.ndarray) else namespace(x).isdtype(x.dtype, "complex floating")
+    return x.dtype.kind == "c" if isinstance(x.dtype, np.dtype) else namespace(x).isdtype(x.dtype, "complex floating")
 
 
 def _host_array(data: Any, name: str) -> np.ndarray:
@@ -148,20 +167,35 @@ def _blank(x: Array) -> Array:
     return ops.empty(tuple(x.shape), x.dtype.newbyteorder("=") if isinstance(x, np.ndarray) else x.dtype, x)
 
 
-def checked(x: Array, name: str, threads: int, *, copy: bool = False) -> tuple[Array, float]:
+def checked(
+    x: Array, name: str, threads: int, *, copy: bool = False, allow_nan: bool = False, first_row: int = 0
+) -> tuple[Array, float]:
     """Refuse NaN, infinity and values past `LARGEST`, and make a packed copy on the way if asked.
 
     Returns the matrix and its largest magnitude, or 1 for types that are too narrow to be out of range.
     """
+    if isinstance(x, SparseRows):  # it is a copy already
+        values = x.matrix.data
+        largest = _magnitude(values) if len(values) else 0.0
+        for row in (
+            np.searchsorted(x.matrix.indptr, np.flatnonzero(~(abs(values) <= LARGEST)), "right") - 1
+            if not largest <= LARGEST
+            else ()
+        ):
+            checked(x[row : row + 1].to_dense(), name, 1, allow_nan=allow_nan, first_row=row)
+        return x, largest
     out = _blank(x) if copy else x
     on_host = isinstance(x, np.ndarray)
 
     def scan(span: slice) -> float:
         if copy:
             out[span, :] = x[span, :]
-        top = _magnitude(out[span, :])
+        top = _magnitude(block := out[span, :])
+        if allow_nan and not top <= LARGEST:
+            xp, block = namespace(block), ops.as_float64(block)
+            top = _magnitude(block := xp.where(xp.isnan(block), 0.0, block))
         if not top <= LARGEST:
-            _refuse(out[span, :], span.start, name)
+            _refuse(block, first_row + span.start, name)
         return top
 
     def scan_blocks(blocks: list[slice]) -> float:

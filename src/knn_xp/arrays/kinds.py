@@ -1,5 +1,6 @@
 """Which library and device an array belongs to, and moving arrays between them."""
 
+import re
 from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
@@ -9,8 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import array_api_compat as compat
 import numpy as np
 
-from . import gpu
+from . import gpu, host
 from .host import NUMPY
+from .sparse import SparseRows
 
 Array: TypeAlias = Any
 
@@ -20,13 +22,15 @@ BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 def namespace(x: Array) -> Any:
     """Return the Array API namespace of `x`."""
-    return NUMPY if isinstance(x, np.ndarray) else compat.array_namespace(x)
+    return NUMPY if isinstance(x, np.ndarray | SparseRows) else compat.array_namespace(x)
 
 
 def library_of(x: Any) -> str | None:
     """Name the supported library that `x` belongs to, if any."""
     if isinstance(x, np.ndarray):
         return "numpy"
+    if isinstance(x, SparseRows):
+        return "sparse"
     if compat.is_torch_array(x):
         return "torch"
     if compat.is_cupy_array(x):
@@ -47,7 +51,7 @@ def to_host(x: Array) -> np.ndarray:
         return x.get()
     if library == "array_api_strict":
         return np.from_dlpack(x.to_device(namespace(x).Device("CPU_DEVICE")))
-    return np.asarray(x)
+    return x.to_dense() if library == "sparse" else np.asarray(x)
 
 
 class Kind(NamedTuple):
@@ -75,6 +79,20 @@ class Kind(NamedTuple):
         return self.place.startswith("cuda")
 
     @property
+    def is_threaded(self) -> bool:
+        """Whether our own threads share out the work. Other libraries bring theirs."""
+        return self.library in ("numpy", "sparse")
+
+    @property
+    def is_dense(self) -> bool:
+        return self.library != "sparse"
+
+    @property
+    def dense(self) -> "Kind":
+        """The kind of the results, and of all that is not rows."""
+        return self if self.is_dense else HOST
+
+    @property
     def has_float64(self) -> bool:
         return self.is_host or self.is_gpu or _has_float64(self.xp, self.device)
 
@@ -84,6 +102,8 @@ class Kind(NamedTuple):
         CPU tensors are viewed by NumPy, whose calls cost less and leave no threads spinning beside ours. CuPy arrays
         are viewed by torch, which Triton needs. A device without float64 hands its work to the host.
         """
+        if not self.is_dense:
+            return self
         if self.library == "cupy" and kernels != "portable" and gpu.has_cuda_torch():
             return _torch_on(self.place)
         return HOST if (self.is_host and kernels in ("auto", "numba")) or not self.has_float64 else self
@@ -95,17 +115,19 @@ class Kind(NamedTuple):
         source = kind_of(x)
         if source.library == self.library and source.place == self.place:
             return x
+        if not self.is_dense:
+            return SparseRows.of(to_host(x))
         if self.is_gpu and source.place == self.place:
             with self.active(), source.active():
                 backwards = source.library == "cupy" and min(x.strides, default=0) < 0  # torch has no such strides
                 return self.xp.from_dlpack(x.copy() if backwards else x)
-        host = to_host(x)
-        if host.dtype == np.float64 and not self.has_float64:
-            host = host.astype(np.float32)
+        values = to_host(x)
+        if values.dtype == np.float64 and not self.has_float64:
+            values = values.astype(np.float32)
         if self.library == "torch":
-            return _host_to_torch(host).to(self.device)
+            return _host_to_torch(values).to(self.device)
         with self.active():
-            return self.xp.asarray(host, device=self.device)
+            return self.xp.asarray(values, device=self.device)
 
     def active(self) -> AbstractContextManager[Any]:
         """Prepare for work on this kind: see `gpu.current`. On a CPU, overflow to infinity raises no warning."""
@@ -118,13 +140,20 @@ class Kind(NamedTuple):
 
     def free_memory(self) -> int:
         """Return the bytes that this device can still give."""
-        return gpu.free_memory(self.library, self.device)
+        return gpu.free_memory(self.library, self.device) if self.is_gpu else host.free_memory()
+
+    def fetch(self, rows: np.ndarray) -> Array:
+        """Copy rows from a file or from the host, beside any work that is under way on this device."""
+        if not self.is_gpu:
+            return self.adopt(np.array(rows, rows.dtype.newbyteorder("="), order="C"))
+        with gpu.side_stream(self.library, self.device):
+            return self.adopt(np.ascontiguousarray(rows, rows.dtype.newbyteorder("=")))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_kind, (self.library, self.place)
 
 
-HOST = Kind("numpy", NUMPY, "cpu")
+HOST, SPARSE = Kind("numpy", NUMPY, "cpu"), Kind("sparse", NUMPY, "cpu")
 
 
 def kind_of(x: Array) -> Kind:
@@ -137,14 +166,29 @@ def _has_float64(xp: Any, device: Any) -> bool:
     return "float64" in xp.__array_namespace_info__().dtypes(device=device, kind="real floating")
 
 
-def _host_to_torch(host: np.ndarray) -> Array:
+def _host_to_torch(values: np.ndarray) -> Array:
     import torch
 
-    if not host.flags.writeable or min(host.strides, default=0) < 0 or not host.dtype.isnative:
-        host = host.astype(host.dtype.newbyteorder("="), order="C")
-    if host.dtype == BFLOAT16:
-        return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(host)
+    if not values.flags.writeable or min(values.strides, default=0) < 0 or not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="), order="C")
+    if values.dtype == BFLOAT16:
+        return torch.from_numpy(values.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(values)
+
+
+def kind_on(device: Any, data: Kind) -> Kind | None:
+    """Return the kind that searches host `data` on the `device` that a user names, or None if no move is needed."""
+    place = f"cuda:{device.id}" if hasattr(device, "id") else str(device)
+    if device is None or place == data.place or (place == "cuda" and data.is_gpu):
+        return None
+    if not (data.is_host and data.is_dense):
+        raise ValueError(f"device={place!r} is for dense data on the values, but X is {data}. Pass device=None.")
+    if not re.fullmatch(r"cuda(:\d+)?", place):
+        raise ValueError(f"device must be None, 'cpu', 'cuda' or 'cuda:N'; got {device!r}.")
+    for library in ("torch", "cupy"):
+        if (kind := restore_kind(library, place if ":" in place else f"cuda:{gpu.current_number()}")).is_gpu:
+            return kind
+    raise ValueError(f"device={place!r} was asked for, but neither torch nor CuPy finds such a GPU. Pass device=None.")
 
 
 @cache
@@ -154,6 +198,8 @@ def _torch_on(place: str) -> Kind:
 
 def restore_kind(library: str, place: str) -> Kind:
     """Find a pickled kind on this machine. A missing GPU becomes the CPU, and a missing library NumPy."""
+    if library == "sparse":
+        return SPARSE
     if library == "numpy" or find_spec(library) is None:
         return HOST
     module = import_module(library)
@@ -175,7 +221,8 @@ class Portable(NamedTuple):
     array: Array
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore_array, (to_host(self.array), kind_of(self.array))
+        kind = kind_of(self.array)
+        return restore_array, (to_host(self.array) if kind.is_dense else self.array, kind)
 
     @staticmethod
     def unwrapped(state: dict[str, Any]) -> dict[str, Any]:
@@ -183,5 +230,5 @@ class Portable(NamedTuple):
         return {name: value.array if isinstance(value, Portable) else value for name, value in state.items()}
 
 
-def restore_array(host: np.ndarray, kind: Kind) -> Array:
-    return kind.adopt(host)
+def restore_array(values: np.ndarray, kind: Kind) -> Array:
+    return kind.adopt(values)

@@ -2,17 +2,21 @@
 
 import math
 import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .kinds import BFLOAT16, Array, Kind, library_of, namespace
+from .sparse import SparseRows
 
 
 def as_float64(x: Array) -> Array:
     """Convert to float64, exactly wherever float64 holds the value. Returns `x` itself if it is float64 already."""
     library, xp = library_of(x), namespace(x)
-    if library == "numpy" and x.dtype.kind == "V":
+    if library == "sparse":
+        x = x.to_dense()
+    elif library == "numpy" and x.dtype.kind == "V":
         x = (x.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     elif library == "cupy" and x.dtype == np.float32:  # CuPy's conversion flushes subnormals to zero
         bits = x.view(np.int32)
@@ -27,14 +31,19 @@ def detached(x: Array) -> Array:
 
 def float_bits(x: Array) -> int:
     """Return the width of a floating dtype, and 0 for any other."""
-    if isinstance(x, np.ndarray):
-        return 8 * x.itemsize if x.dtype.kind == "f" or x.dtype == BFLOAT16 else 0
+    if isinstance(x.dtype, np.dtype):
+        return 8 * x.dtype.itemsize if x.dtype.kind == "f" or x.dtype == BFLOAT16 else 0
     xp = namespace(x)
     return xp.finfo(x.dtype).bits if xp.isdtype(x.dtype, "real floating") else 0
 
 
 def itemsize(x: Array) -> int:
     return 8 if library_of(x) == "array_api_strict" else x.dtype.itemsize
+
+
+def width(rows: Array) -> int:
+    """Return the features of a row, or for sparse rows as many as would cost the same."""
+    return rows.width if isinstance(rows, SparseRows) else int(rows.shape[1])
 
 
 def arange(count: int, like: Array) -> Array:
@@ -80,6 +89,10 @@ def take_along(x: Array, columns: Array) -> Array:
     return x.gather(1, columns) if library == "torch" else namespace(x).take_along_axis(x, columns, axis=1)
 
 
+def take_columns(x: Array, columns: Array) -> Array:
+    return x[:, columns] if library_of(x) in ("torch", "cupy") else namespace(x).take(x, columns, axis=1)
+
+
 def put(x: Array, indices: Array, values: Array) -> Array:
     """Return `x`, possibly changed in place, with `values` at the ascending `indices` of its first axis."""
     if library_of(x) != "array_api_strict":
@@ -91,6 +104,16 @@ def put(x: Array, indices: Array, values: Array) -> Array:
     source = xp.clip(xp.searchsorted(indices, every), max=indices.shape[0] - 1)
     chosen = xp.reshape(take(indices, source) == every, (-1,) + (1,) * (x.ndim - 1))
     return xp.where(chosen, take(values, source), x)
+
+
+def stack_rows(blocks: Sequence[Array]) -> Array:
+    """Join blocks of rows without changing any value: in their dtype if they share one, and else in a float."""
+    if isinstance(blocks[0], SparseRows):
+        return SparseRows.stack(blocks)
+    if len({str(block.dtype) for block in blocks}) > 1:
+        xp, narrow = namespace(blocks[0]), all(itemsize(block) <= 2 or float_bits(block) == 32 for block in blocks)
+        blocks = [xp.astype(as_float64(block), xp.float32 if narrow else xp.float64, copy=False) for block in blocks]
+    return contiguous(namespace(blocks[0]).concat(list(blocks)))
 
 
 def flat(x: Array) -> Array:
@@ -122,6 +145,38 @@ def least_columns(x: Array, k: int) -> Array:
     if library == "array_api_strict":
         return namespace(x).argsort(x, axis=1)[:, :k]
     return x.argpartition(k - 1, axis=1)[:, :k]
+
+
+def halves(x: Array) -> Array:
+    """Return an order of each row's columns that puts its middle value in the middle, and no greater one before it."""
+    if library_of(x) == "numpy":
+        return x.argpartition(x.shape[1] // 2, axis=1)
+    return namespace(x).argsort(x, axis=1, stable=False)
+
+
+def tally(values: Array, count: int) -> Array:
+    """Count how often each of ``range(count)`` is among `values`."""
+    xp = namespace(values)
+    if library_of(values) == "array_api_strict" or not values.shape[0]:
+        edges = xp.searchsorted(xp.sort(values), arange(count + 1, values))
+        return edges[1:] - edges[:-1]
+    return xp.bincount(values, minlength=count)
+
+
+def on_numpy(function: Callable[[Array], Array], x: Array) -> Array:
+    """Apply `function`, through NumPy for a CPU tensor: torch rounds roots and powers otherwise there."""
+    if library_of(x) == "torch" and x.is_cpu:
+        return namespace(x).from_numpy(function(x.numpy()))
+    return function(x)
+
+
+def sqrt(x: Array) -> Array:
+    """Return correctly rounded square roots."""
+    return on_numpy(lambda values: namespace(values).sqrt(values), x)
+
+
+def is_nonzero(x: Array) -> Array:
+    return x if x.dtype == namespace(x).bool else as_float64(x) != 0
 
 
 def contiguous(x: Array) -> Array:

@@ -1,26 +1,35 @@
-"""The inner loops: `portable` for any Array API library, and its tuned twins `cpu` and `cuda`.
+"""The inner loops: `portable` for any Array API library, its tuned twins `cpu` and `cuda`, and `sparse`.
 
 A kernel takes arrays and returns arrays. It holds no policy, and `bounds` gives it its coefficients.
 """
 
 import os
-import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from ..arrays import Kind
-from ..metrics import Metric
+from ..metrics import Metric, Norm
+from ..metrics.minkowski import Euclidean
 from .protocol import Kernel
 
-#: The families of metrics that each tuned kernel computes.
+#: The families of metrics that each tuned kernel computes, and those for which both walk a tree.
 FAMILIES = {
-    "numba": ("squares", "cosine", "magnitudes", "largest"),
-    "triton": ("squares", "cosine", "magnitudes", "largest"),
+    "numba": (
+        *("squares", "magnitudes", "largest", "powers", "hamming", "nan_euclidean"),
+        *("canberra", "braycurtis", "inner_product", "cosine", "correlation"),
+    ),
+    "triton": ("squares", "magnitudes", "largest", "inner_product", "cosine"),
 }
+SPARSE_FAMILIES = ("squares", "magnitudes", "largest", "cosine", "inner_product")
+_TREE_FAMILIES = ("squares", "magnitudes", "largest")
+#: No tree has more axes than this.
+_TREE_AXES = {"portable": 256, "numba": 256, "triton": 32}
 #: Triton's kernels unroll the sum over the features, so they take no more than this many.
 _TRITON_FEATURES = 16384
-_MODULES = {"portable": "portable", "numba": "cpu", "triton": "cuda"}
+_EUCLIDEAN = Euclidean()
+_MODULES = {"portable": "portable", "numba": "cpu", "triton": "cuda", "sparse": "sparse"}
 
 
 def load(name: str) -> Kernel:
@@ -28,13 +37,25 @@ def load(name: str) -> Kernel:
     return import_module(f"{__name__}.{_MODULES[name]}")
 
 
-def is_ready(name: str, screening: bool) -> bool:
-    """Whether a tuned kernel has run in this process, so that using it again costs no wait."""
-    return f"{__name__}.{_MODULES[name]}" in sys.modules and load(name).is_ready(screening)
+def can_screen(name: str, kind: Kind, metric: Any) -> bool:
+    """Whether a kernel that computes a spatial metric's keys can screen for it too."""
+    if name == "sparse":
+        return metric.family in ("squares", "magnitudes") or (metric.family == "cosine" and metric.weights is None)
+    return bool(metric.power == 2 or name != "portable")
+
+
+def can_walk(name: str, kind: Kind, metric: Any, features: int) -> bool:
+    """Whether a kernel can walk a tree for a spatial metric: its own if it is a norm, or else one of its points."""
+    walked, axes = metric if isinstance(metric, Norm) else _EUCLIDEAN, metric.dimensions(features)
+    if not kind.is_dense or axes > _TREE_AXES[name]:
+        return False
+    return name == "portable" or (walked.family in _TREE_FAMILIES and not obstacle(name, kind, walked, axes))
 
 
 def obstacle(name: str, kind: Kind, metric: Metric, features: int) -> str | None:
-    """Say why a tuned kernel cannot do a job, if it cannot."""
+    """Say why a kernel cannot compute some keys, if it cannot."""
+    if name in ("portable", "sparse"):
+        return None
     if metric.family not in FAMILIES[name]:
         return f"{name.title()} has no kernel for {metric.name} distances"
     if name == "numba":

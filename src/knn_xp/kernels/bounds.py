@@ -69,13 +69,18 @@ class Rounding(NamedTuple):
     longest: float
 
 
-def rounding(precision: str, features: int) -> Rounding:
-    """Return the coefficients for `features` columns of `precision`."""
+def unit_for(size: float) -> float:
+    """Return the power of two that brings `size` to about 1."""
+    return 2.0 ** max(-500, min(500, -math.frexp(size)[1]))
+
+
+def rounding(precision: str, features: int, power: float = 2) -> Rounding:
+    """Return the coefficients for `features` columns of `precision`, with errors measured by the norm of that `power`."""
     if precision in LIMITS:
         delta = 2.0**-20  # the products are exact, and under 16 float32 roundings follow
     else:
         delta = (features + 16) * (2.0**-52 if precision == "float64" else 2.0**-23)
-    spill = 2.0**-50 if precision == "float64" else 2.0**-22
+    spill = 2.0**-50 if precision == "float64" else 2.0**-22 * (math.sqrt(features) if power < 2 else 1)
     return Rounding(delta, PAD + features * 2.0**-24, spill, 46000.0 - math.sqrt(features))
 
 

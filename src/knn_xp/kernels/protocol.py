@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
-from ..arrays import Array
+from ..arrays import Array, ops
 
 #: A module with the functions of `portable`. It has either `screen`, or `nearest`, which fuses the steps after it.
 Kernel: TypeAlias = Any
@@ -55,3 +55,35 @@ class Schedule(NamedTuple):
     room: int
     #: A query that is on course to refine more rows than this is given up.
     patience: int
+
+
+class Pairs(NamedTuple):
+    """Queries, by their place in a batch, with rows and their keys."""
+
+    owners: Array
+    ids: Array
+    keys: Array
+
+    def at(self, places: Array) -> "Pairs":
+        return Pairs(*(ops.take(side, places) for side in self))
+
+
+class Tree(NamedTuple):
+    """A balanced kd-tree. Node 1 is the root, and the children of node j are 2j and 2j + 1.
+
+    `points`, `ids` and `boxes` are in the order of the leaves, laid out as the kernel that built them likes.
+    """
+
+    points: Array
+    ids: Array
+    boxes: Array
+    #: For each node above the leaves, the feature and the value at which it is split.
+    axes: Array
+    cuts: Array
+
+
+class Walk(NamedTuple):
+    keys: Array
+    ids: Array
+    #: The rows and boxes that were tried, if the kernel counts them.
+    tried: int = 0

@@ -1,10 +1,13 @@
 """What a metric is, and the one order in which its terms are added."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
 
-from ..arrays import Array, Kind
+import numpy as np
+
+from ..arrays import Array, Kind, namespace
 
 
 def fold(terms: Array) -> Array:
@@ -23,46 +26,117 @@ def fold(terms: Array) -> Array:
     return terms[..., 0]
 
 
+def ratio(top: Array, bottom: Array) -> Array:
+    """Divide, with 0 / 0 as 0."""
+    return top / namespace(top).where(top == 0, 1.0, bottom)
+
+
 @dataclass(frozen=True, eq=False)
 class Metric(ABC):
     """A distance. Neighbours are ordered by its *key*, the distance before any root, and then by row index.
 
-    `weights` and `centre` carry an estimator's ``scale=``: float64 vectors with one entry per feature.
+    The three float64 vectors have an entry for each feature, and are either all given or all None. `centre` and
+    `weights` carry an estimator's ``scale=``, and `factors` multiply the terms of a sum.
     """
 
     name: ClassVar[str]
-    #: The sum that forms the key. Tuned kernels know metrics by this alone.
-    family: ClassVar[str]
     #: Rows whose every value is smaller than this, yet not all zero, would have keys that underflow.
     smallest: ClassVar[float] = 0.0
+    allows_nan: ClassVar[bool] = False
+    #: Whether a distance may be infinite by definition, rather than by overflow.
+    unbounded: ClassVar[bool] = False
+    can_scale: ClassVar[bool] = True
+    #: Whether a distance may be negative.
+    signed: ClassVar[bool] = False
 
     weights: Array | None = None
     centre: Array | None = None
+    factors: Array | None = None
+
+    @property
+    def family(self) -> str:
+        """The sum that forms the key. Tuned kernels know metrics by this alone."""
+        return self.name
+
+    @property
+    def parameter(self) -> float:
+        """The one number, if any, that a tuned kernel needs beside the family."""
+        return 0.0
 
     @abstractmethod
     def keys(self, a: Array, b: Array) -> Array:
         """Return the keys of float64 rows that broadcast against each other, with features on the last axis."""
 
+    def effort(self, features: int) -> float:
+        """How many times as long a key takes as a Euclidean one, roughly."""
+        return 1.0
+
+    def table(self, queries: Array, rows: Array) -> Array | None:
+        """Return the queries x rows matrix of keys, if there is a quicker way to it than `keys`."""
+        return None
+
     def distances(self, keys: Array) -> Array:
         return keys
 
-    def check_scale(self, largest: float) -> None:
-        """Refuse rows whose `largest` magnitude leaves their keys no digits."""
-        if 0 < largest < self.smallest:
+    def largest_keys(self, distances: Array) -> Array:
+        """Bound from above, closely, the keys that stand for these `distances` or less."""
+        return distances
+
+    def check(self, largest: float, features: int, name: str) -> None:
+        """Refuse data that this metric cannot measure, given its `largest` magnitude."""
+        if name == "X" and self.weights is None and 0 < largest < self.smallest:
             raise ValueError(
                 f"The largest value in X is {largest:g}, too small for {self.name} distances in float64: "
                 f"the limit is {self.smallest:g}. Rescale the data."
             )
 
+    def scaled(self, centre: np.ndarray, weights: np.ndarray) -> Self:
+        if not self.can_scale:
+            raise ValueError(f"scale= has no meaning for metric={self.name!r}. Pass scale=None.")
+        factors = np.ones_like(weights) if self.factors is None else self.factors
+        return replace(self, centre=centre, weights=weights, factors=factors)
+
     def on(self, kind: Kind) -> Self:
-        """Return this metric with its vectors as `kind`."""
-        if self.weights is None:
-            return self
-        return replace(self, weights=kind.adopt(self.weights), centre=kind.adopt(self.centre))
+        """Return this metric with its NumPy arrays as `kind`."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: kind.dense.adopt(value) for name, value in values.items() if isinstance(value, np.ndarray)}
+        return replace(self, **arrays) if arrays else self
+
+    def _differences(self, a: Array, b: Array) -> Array:
+        differences = a - b
+        if self.weights is not None:
+            differences *= self.weights
+        return differences
+
+    def _seen(self, rows: Array) -> Array:
+        """Return rows as a metric that is not a function of differences sees them."""
+        return rows if self.weights is None else (rows - self.centre) * self.weights
 
 
-class Embedded(Metric):
-    """A metric that grows with the Euclidean distance between transformed rows, so that products can screen it."""
+class Spatial(Metric):
+    """A metric that grows with a p-norm of the difference between *points* made of the rows, so it can be screened."""
+
+    #: Whether `embed` leaves its points centred already.
+    centred: ClassVar[bool] = False
+    #: Whether queries become points just as rows do.
+    symmetric: ClassVar[bool] = True
+
+    @property
+    def power(self) -> float:
+        """The p of the norm. With 2, products can screen."""
+        return 2
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether rounding keeps points close enough to their keys for the screen's bound."""
+        return True
+
+    def among(self, sample: Callable[[], Array], blocks: Iterable[Array]) -> Self:
+        """Return this metric ready to embed the float64 `blocks` of some rows, which `sample` draws from."""
+        return self
+
+    def for_queries(self) -> Self:
+        return self
 
     def embed(self, rows: Array) -> tuple[Array, Array | None]:
         """Return float64 rows as points, before `stretch`.
@@ -71,6 +145,10 @@ class Embedded(Metric):
         """
         return rows, None
 
+    def dimensions(self, features: int) -> int:
+        """The axes that a tree of the points has."""
+        return features
+
     @property
     def stretch(self) -> Array | None:
         """A factor for each axis, to apply to differences between points."""
@@ -78,12 +156,8 @@ class Embedded(Metric):
 
     @abstractmethod
     def slack(self, features: int) -> float:
-        """Bound the absolute error in a squared distance between points that the key's own rounding amounts to."""
+        """Bound the absolute error in a distance between points that rounding, and the key's own, amounts to."""
 
     @abstractmethod
-    def to_squares(self, keys: Array) -> Array:
-        """Return the squared distances between points that `keys` stand for."""
-
-    @abstractmethod
-    def from_squares(self, squares: Array) -> Array:
-        """Return the distances that squared distances between points stand for."""
+    def apart(self, keys: Array, queries: Any) -> Array:
+        """Return the distances between points that `keys` stand for. Row i of them belongs to row i of `queries`."""

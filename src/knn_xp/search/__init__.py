@@ -7,6 +7,7 @@ screen on the codes of a `corpus`, and `widen` deals with the queries that a scr
 from .index import Index, kneighbors
 from .pairwise import pairwise_distances
 from .plan import Plan
+from .radius import RadiusNeighbors
 from .request import Neighbors
 
-__all__ = ["Index", "Neighbors", "Plan", "kneighbors", "pairwise_distances"]
+__all__ = ["Index", "Neighbors", "Plan", "RadiusNeighbors", "kneighbors", "pairwise_distances"]

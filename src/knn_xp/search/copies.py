@@ -21,7 +21,7 @@ def _thin(job: Job, corpus: Corpus) -> Corpus | None:
     xp, k, size = namespace(corpus.rows), job.k, corpus.size
     marks = _marks(job, corpus)
     ascending = xp.sort(marks, stable=False)
-    if int(xp.count_nonzero(ascending[k:] == ascending[:-k])) < job.patience(size, corpus.features):
+    if int(xp.count_nonzero(ascending[k:] == ascending[:-k])) < job.patience(size, corpus.width):
         return None
     # Order the rows by mark and then by id, and check that neighbours in that order are truly the same.
     runs = xp.cumulative_sum(xp.astype(ascending[1:] != ascending[:-1], xp.int64), include_initial=True)
@@ -41,6 +41,11 @@ def _thin(job: Job, corpus: Corpus) -> Corpus | None:
 
 def _marks(job: Job, corpus: Corpus) -> Array:
     """Give each row a number that its copies share and other rows hardly do: its key to an irregular point."""
+    if not kind_of(corpus.rows).is_dense:
+        matrix = corpus.block(slice(0, corpus.size)).matrix
+        return type(matrix)((matrix.data * np.cos(matrix.indices), matrix.indices, matrix.indptr), matrix.shape).sum(
+            axis=1
+        )
     xp, sample = namespace(corpus.rows), corpus.sample()
     blend = np.random.default_rng(0).random(tuple(sample.shape))
     point = xp.sum(sample * kind_of(sample).adopt(blend / blend.sum(axis=0)), axis=0, keepdims=True)

@@ -8,7 +8,7 @@ from .tiles import Job
 
 
 def search(job: Job, corpus: Corpus, queries: Array) -> tuple[Array, Array]:
-    xp, cut = namespace(queries), tiles.direct(job, corpus.size, queries.shape[0], corpus.features)
+    xp, cut = namespace(queries), tiles.direct(job, corpus.size, queries.shape[0], corpus.width)
     blocks = spans(queries.shape[0], cut.queries)
     # With too few queries to go round, threads share out the rows as well.
     ranges = spans(corpus.size, max(cut.rows, -(-corpus.size // max(1, job.threads // len(blocks)))))

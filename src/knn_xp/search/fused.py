@@ -14,8 +14,6 @@ from .tiles import Job
 
 #: The chance, at each stage, that a guessed radius turns out too small. That query is then searched again (measured).
 _RISK = 3e-4
-#: The bytes of codes in a stage, which stay in the cache while each panel of queries passes over them (measured).
-_STAGE_BYTES = 1 << 18
 
 
 @lru_cache(32)
@@ -40,9 +38,9 @@ def search(job: Job, corpus: Corpus, queries: np.ndarray, precision: str, *, fin
     """Search until each query is settled or out of patience. With `finish`, patience never runs out."""
     codes, features = corpus.codes(job, precision), corpus.features
     cut, delta = tiles.fused(job, corpus.size, len(queries), features), bounds.rounding(precision, features).delta
-    longest = max(1, _STAGE_BYTES // (codes.values.strides[0] + 12) // 48) * 48
+    longest = job.kernel.stage_rows(codes)
     # Rounding errors point every which way, so little of their length lies along the line from query to row.
-    margin = min(1.0, 3 / math.sqrt(features))
+    margin = min(1.0, 3 / math.sqrt(features)) if corpus.spatial.power == 2 else 2.0
 
     def attempt(block: np.ndarray, rows: slice, guessing: bool) -> Found:
         size = rows.stop - rows.start
@@ -51,7 +49,7 @@ def search(job: Job, corpus: Corpus, queries: np.ndarray, precision: str, *, fin
         schedule = Schedule(ends, ranks * guessing, margin, delta, tiles.room(job, features), patience)
         probes = corpus.encode(job, precision, block)
         return job.kernel.nearest(
-            corpus.metric, corpus.frame, block, corpus.rows, probes, codes, job.k, schedule, rows.start
+            corpus.spatial, corpus.frame, block, corpus.rows, probes, codes, job.k, schedule, rows.start
         )
 
     def scan(task: tuple[slice, slice]) -> Found:

@@ -1,42 +1,49 @@
 """`Index` and `kneighbors`."""
 
+import threading
 from collections.abc import Callable
-from dataclasses import replace
+from importlib import import_module
 from typing import Any, Self
 
-from ..arrays import Array, Kind, Portable, intake, kind_of
-from ..metrics import Metric, make_metric
-from ..settings import Settings, check_choice, check_count, get_config
-from . import plan
-from .corpus import Corpus
-from .plan import Choice, Plan, Shape
-from .request import Neighbors, Request
+import numpy as np
 
-ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
+from ..arrays import HOST, Array, Kind, Portable, intake, kind_of, ops, to_host
+from ..arrays.kinds import kind_on, library_of
+from ..metrics import make_metric
+from ..settings import check_choice, check_count, get_config
+from . import radius as radius_search
+from .lookup import Terms
+from .parts import Part, Snapshot
+from .plan import ALGORITHMS, Plan, Recipe
+from .radius import RadiusNeighbors
+from .request import Neighbors, Request, check_k
+from .searcher import Searcher
+
 #: Kernels keep row positions in 32 bits.
 MAX_ROWS = 2**31 - 1024
 
-#: Takes checked rows and a number of threads, and returns a metric's centre and weights.
-LearnScale = Callable[[Array, int], tuple[Array, Array]]
-
 
 class Index:
-    """Rows prepared for exact nearest-neighbour search. Any number of threads may search one index.
+    """Rows prepared for exact nearest-neighbour search. Any number of threads may search and change one index.
 
     Parameters
     ----------
-    X : array, frame or list, rows x features
+    X : array, frame, list, SciPy sparse matrix or Dask array, rows x features
         Any real dtype. A torch or CuPy array stays on its device.
-    metric : str
-        "euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev" or "minkowski".
+    metric : str or callable
+        One of the names in the manual's page on metrics, or a function of two rows.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}
-        Never changes the answer. All are served by brute force.
+        Never changes the answer. "ball_tree" is served as "auto" is.
     p : float
         The power of the Minkowski metric, above 0.
     metric_params : dict or None
-        May hold ``p``.
+        ``p``, ``w``, ``V`` or ``VI``, as the metric takes them, or the keyword arguments of a callable.
+    leaf_size : int
+        The most rows in a leaf of a tree of up to four features. With more, leaves grow by up to four times.
     copy : bool
         False borrows `X`, which must then not change. A read-only memory map is always borrowed.
+    device : str or None
+        A GPU, such as "cuda" or "cuda:1", on which to search rows that are on the host. Results stay on the host.
 
     Examples
     --------
@@ -49,122 +56,262 @@ class Index:
            [1]])
     """
 
-    #: Whether codes can serve more than one search, which decides if they are worth making.
-    _lasting = True
+    def __new__(cls, X: Any = None, *args: Any, **kwargs: Any) -> Self:
+        return super().__new__(import_module(".distributed", __package__).DaskIndex if intake.is_dask(X) else cls)
 
     def __init__(
         self,
         X: Any,
-        metric: str = "euclidean",
+        metric: str | Callable[..., float] = "euclidean",
         algorithm: str = "auto",
         *,
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
+        leaf_size: int = 30,
         copy: bool = True,
+        device: Any = None,
     ) -> None:
-        self._build(X, intake.as_rows(X), make_metric(metric, p, metric_params), algorithm, copy, None)
+        rows = intake.as_rows(X)
+        self._build(X, rows, make_recipe(metric, algorithm, p, metric_params, leaf_size, rows.shape[1]), copy, device)
+        self._prepare()
 
     @classmethod
-    def _of(cls, X: Any, rows: Array, metric: Metric, algorithm: str, copy: bool, learn: LearnScale | None) -> Self:
-        """Build an estimator's index, from the `rows` that it made of `X`."""
-        index = cls.__new__(cls)
-        index._build(X, rows, metric, algorithm, copy, learn)
+    def _of(cls, X: Any, rows: Array, recipe: Recipe, copy: bool, device: Any = None) -> Self:
+        """Build an index of the `rows` that were made of `X`, and leave its encoding to the first search."""
+        index = cls.__new__(cls, X)
+        index._build(X, rows, recipe, copy, device)
         return index
 
-    def _build(self, X: Any, rows: Array, metric: Metric, algorithm: str, copy: bool, learn: LearnScale | None) -> None:
-        check_choice("algorithm", algorithm, ALGORITHMS)
-        if rows.shape[0] > MAX_ROWS:
-            raise ValueError(f"X has {rows.shape[0]:,} rows, and one index holds at most {MAX_ROWS:,}. Split it.")
-        settings, kind = get_config(), kind_of(rows)
-        with kind.active():
-            rows = kind.working().adopt(rows)
-            copy = (copy and not intake.is_read_only_map(X)) or not intake.is_packed(rows)
-            rows, largest = intake.checked(rows, "X", settings.threads, copy=copy)
-            if learn is None:
-                metric.check_scale(largest)
+    def _build(self, X: Any, rows: Array, recipe: Recipe, copy: bool, device: Any) -> None:
+        kind = kind_of(rows)
+        self._hold(Snapshot((), (), 0), kind, recipe, intake.column_names(X), kind_on(device, kind))
+        self._snapshot = self._with_rows(X, rows, "X", copy)
+
+    def _hold(self, snapshot: Snapshot, kind: Kind, recipe: Recipe, columns: Any, device: Kind | None) -> None:
+        self._snapshot, self._kind, self._recipe, self._columns, self._device = snapshot, kind, recipe, columns, device
+        self._lock = threading.Lock()
+
+    def _with_rows(self, X: Any, rows: Array, name: str, copy: bool) -> Snapshot:
+        """Return the next snapshot, with checked `rows` added."""
+        size, metric, device = len(self) + rows.shape[0], self._recipe.metric, self._device
+        if size > MAX_ROWS:
+            raise ValueError(f"That makes {size:,} rows, and one index holds at most {MAX_ROWS:,}. Split the rows.")
+        is_mapped = intake.is_read_only_map(X) and self._kind.is_host
+        # Rows go to the device if they leave it room for their codes and for the work.
+        fits = device is not None and 3 * rows.shape[0] * rows.shape[1] * ops.itemsize(rows) < device.free_memory()
+        with self._kind.active(), (device or HOST).active():
+            if device is not None and fits:
+                rows, copy, is_mapped = device.adopt(intake.packed(to_host(rows))), False, False
             else:
-                centre, weights = learn(rows, settings.threads)
-                metric = replace(metric, centre=centre, weights=weights)
-            self._hold(rows, kind, metric, algorithm, intake.column_names(X))
-            if self._lasting:
-                self._prepare(settings)
+                rows = self._kind.working().adopt(rows)
+                copy = not is_mapped and (copy or not intake.is_packed(rows))
+            rows, largest = intake.checked(rows, name, get_config().threads, copy=copy, allow_nan=metric.allows_nan)
+            metric.check(largest, rows.shape[1], name)
+            snapshot = self._snapshot.added(rows, is_mapped or (device is not None and not fits))
+            kind_of(rows).synchronize()
+            return snapshot
 
-    def _hold(self, rows: Array, kind: Kind, metric: Metric, algorithm: str, columns: list[str] | None) -> None:
-        self._rows, self._kind, self._metric = kind.working().adopt(rows), kind, metric
-        self._algorithm, self._columns = algorithm, columns
-        self._corpora: dict[str, Corpus] = {}
+    def _prepare(self) -> None:
+        """Encode many wide rows now, so that the first search is as quick as the rest. Narrow ones may want a tree."""
+        size, features = self.shape
+        if size * ops.width(self._snapshot.parts[0].rows) >= 1 << 22 and (
+            features > 16 or self._recipe.algorithm in ("brute", "kd_tree")
+        ):
+            self._searcher(self._snapshot, min(size, 256), 1).prepare()
 
-    def _prepare(self, settings: Settings) -> None:
-        """Encode a large index now, so that its first search is as quick as the rest."""
-        if self.shape[0] * self.shape[1] >= 1 << 22:
-            corpus, choice = self._plan(settings, Shape(self.shape[0], 1, self.shape[1], 1))
-            if choice.precisions:
-                corpus.codes(choice.job, choice.precisions[0])
-        kind_of(self._rows).synchronize()
+    def _twin(self) -> Self:
+        """Return an index that shares these rows and codes, and can have rows added without changing this one."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self), _lock=threading.Lock())
+        return twin
+
+    def _rescaled(self, learn: Callable[[Array], Any], merge: Callable[[list[Any]], tuple[Array, Array]]) -> Self:
+        """Return a twin whose metric has the centre and weights that `merge` makes of what `learn` finds in the rows."""
+        twin = self._twin()
+        with self._kind.active():
+            part = self._snapshot.joined()
+        twin._snapshot = Snapshot((part,), (part.size,), self._issued)
+        twin._recipe = self._recipe._replace(metric=self._recipe.metric.scaled(*merge([learn(part.rows)])))
+        return twin
+
+    def _rows(self) -> Any:
+        """Return the live rows as users would pass them. They may be the index's own."""
+        with self._kind.active():
+            rows = self._kind.adopt(self._snapshot.joined().rows)
+        return rows if self._kind.is_dense else rows.to_scipy()
+
+    @property
+    def _issued(self) -> int:
+        return self._snapshot.issued
+
+    def __sizeof__(self) -> int:
+        """About the bytes of the rows and their codes. Dask keeps work beside large things."""
+        return sum(
+            part.size * (ops.width(part.rows) * (ops.itemsize(part.rows) + 1) + 20) for part in self._snapshot.parts
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The number of rows and of features."""
-        return self._rows.shape[0], self._rows.shape[1]
+        """The number of live rows, and of features."""
+        snapshot = self._snapshot
+        return snapshot.size, snapshot.parts[0].rows.shape[1]
+
+    @property
+    def ids(self) -> Array:
+        """The ids of the live rows, in ascending order, which is their order when they are the queries."""
+        with self._kind.active():
+            return self._kind.dense.adopt(self._snapshot.ids())
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return self._snapshot.size
 
     def __repr__(self) -> str:
-        return f"Index({len(self)} rows x {self.shape[1]} features, metric={self._metric.name!r}, {self._kind})"
+        return f"Index({len(self)} rows x {self.shape[1]} features, metric={self._recipe.metric.name!r}, {self._kind})"
 
     def __getstate__(self) -> dict[str, Any]:
         # Codes depend on the machine, so they are made again after loading.
-        return {
-            "rows": Portable(self._rows),
+        snapshot = self._snapshot
+        with self._kind.active():
+            part = snapshot.joined()
+        state = {
+            "rows": Portable(part.rows),
+            "ids": None if part.ids is None else to_host(part.ids),
+            "first": part.first,
+        }
+        return state | {
+            "issued": snapshot.issued,
             "kind": self._kind,
-            "metric": self._metric,
-            "algorithm": self._algorithm,
+            "recipe": self._recipe,
             "columns": self._columns,
+            "device": self._device,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._hold(**Portable.unwrapped(state))
+        state = Portable.unwrapped(state)
+        kind, device = state["kind"], state["device"]
+        device = None if device is None or device.is_host else device
+        with kind.active():
+            rows = state["rows"] if device else kind.working().adopt(state["rows"])
+            ids = None if state["ids"] is None else kind_of(rows).dense.adopt(state["ids"])
+        is_mapped = state.get("is_mapped", False) or (device is not None and kind_of(rows).is_host)
+        part = Part(rows, state["first"], ids, is_mapped=is_mapped)
+        self._hold(Snapshot((part,), (part.size,), state["issued"]), kind, state["recipe"], state["columns"], device)
 
-    def search(self, queries: Any = None, k: int = 5) -> Neighbors:
-        """Find the k nearest rows of each query. Equal distances are ordered by row index.
+    def add(self, rows: Any) -> Array:
+        """Add rows, and return their ids, which follow on from the last that was given out. Nothing changes on failure.
 
-        With ``queries=None`` each row is a query, and is left out of its own neighbours.
-        Results have the array type and device of the queries.
+        Examples
+        --------
+        >>> index = Index([[0.0], [3.0]])
+        >>> index.add([[7.0], [9.0]])
+        array([2, 3])
+        >>> index.remove([0, 2])
+        >>> index.search([[6.0]], k=2).indices
+        array([[1, 3]])
         """
-        return self._request(queries, k).neighbors()
+        matrix = self._as_queries(rows.compute() if intake.is_dask(rows) else rows, "rows", "the index")[0]
+        with self._lock:
+            first = self._snapshot.issued
+            if matrix.shape[0]:
+                self._snapshot = self._with_rows(rows, matrix, "rows", copy=True)
+        return self._kind.dense.adopt(np.arange(first, first + matrix.shape[0]))
+
+    def remove(self, ids: Any) -> None:
+        """Remove the rows with these ids. The others keep theirs. If any id is not live, nothing is removed."""
+        wanted = to_host(ids) if library_of(ids) else np.asarray(list(ids) if isinstance(ids, set | frozenset) else ids)
+        if wanted.size and wanted.dtype.kind not in "iu":
+            raise TypeError(f"ids must be integers; got {wanted.dtype}. For a boolean mask, pass np.flatnonzero(mask).")
+        with self._lock, self._kind.active():
+            before = self._snapshot
+            places = before.places_of(np.unique(wanted).astype(np.int64))
+            try:
+                before.stamp(places, before.version + 1)
+                self._snapshot = before.removed(places)
+            finally:
+                if self._snapshot is before:
+                    before.stamp(places, 0)
+
+    def search(self, queries: Any = None, k: int = 5, *, mask: Any = None) -> Neighbors:
+        """Find the k nearest rows of each query. Equal distances are ordered by row id.
+
+        With ``queries=None`` each live row is a query, and is left out of its own neighbours. `mask` has a boolean for
+        each id given out so far, and allows only the rows where it is true. Results have the array type and device of
+        the queries.
+        """
+        return self._request(queries, check_count("k", k), mask=mask).neighbors()
+
+    def search_radius(
+        self, queries: Any = None, radius: Any = 1.0, *, count_only: bool = False, mask: Any = None
+    ) -> RadiusNeighbors | Array:
+        """Find the rows no further than `radius` from each query, ordered as by `search`, or else just count them.
+
+        `radius` is one number, or one for each query. A result that would not fit in memory raises `MemoryError`.
+
+        Examples
+        --------
+        >>> Index([[0.0], [3.0], [7.0]]).search_radius([[4.0], [20.0]], 3)
+        RadiusNeighbors(distances=array([1., 3.]), indices=array([1, 2]), offsets=array([0, 2, 2]))
+        """
+        request = self._request(queries, None, mask=mask)
+        return radius_search.counts(request, radius) if count_only else radius_search.search(request, radius)
 
     def explain(self, queries: Any = None, k: int = 5) -> Plan:
-        """Say how `search` would run with these arguments, and why."""
-        request = self._request(queries, k)
-        return plan.describe(request.choice, request.shape, self._algorithm)
+        """Say how `search` would run with these arguments, and why. For Dask queries, that is on their first chunk."""
+        queries = queries.blocks[0].compute() if intake.is_dask(queries) else queries
+        return self._request(queries, check_count("k", k)).searcher.explain()
 
-    def _request(self, queries: Any, k: int, name: str = "queries", owner: str = "the index") -> Request:
-        (size, features), k, kind = self.shape, check_count("k", k), self._kind
-        if k > size - (queries is None):
-            others = f"{size} rows" if queries is not None else f"{size - 1} rows besides each row itself"
-            raise ValueError(f"{k} neighbours were asked for (k={k}), but {owner} has only {others}. Ask for fewer.")
-        if queries is not None:
-            intake.check_columns(queries, self._columns, name)
-            queries, kind = intake.as_queries(queries, name, self._kind, features, owner)
+    def _as_queries(self, queries: Any, name: str, owner: str) -> tuple[Array, Kind]:
+        intake.check_columns(queries, self._columns, name)
+        return intake.as_queries(queries, name, self._kind, self.shape[1], owner)
+
+    def _request(
+        self,
+        queries: Any,
+        k: int | None,
+        name: str = "queries",
+        owner: str = "the index",
+        *,
+        mask: Any = None,
+        with_self: bool = False,
+    ) -> Request:
+        """Check and plan a search. With no `k`, it is one by radius."""
+        if intake.is_dask(queries):
+            return import_module(".distributed", __package__).request_of(self, queries, k, name, owner, mask)
+        snapshot, kind, metric, own = self._snapshot, self._kind, self._recipe.metric, queries is None
+        count, eligible = snapshot.size, snapshot.size
+        if mask is not None:
+            mask = intake.as_mask(mask, snapshot.issued)
+            eligible = snapshot.count_allowed(mask)
+        wanted = check_k(k, eligible, own and not with_self, owner)
+        if not own:
+            queries, kind = self._as_queries(queries, name, owner)
+            with kind.active():
+                queries, count = kind.working().adopt(queries), queries.shape[0]
+                queries, largest = intake.checked(queries, name, get_config().threads, allow_nan=metric.allows_nan)
+            metric.check(largest, queries.shape[1], "queries")
+        return Request(self._searcher(snapshot, count, wanted, mask, k is None), queries, count, kind.dense, with_self)
+
+    def _searcher(
+        self, snapshot: Snapshot, count: int, k: int, mask: Array | None = None, by_radius: bool = False
+    ) -> Any:
         settings = get_config()
-        shape = Shape(size, size, features, k + 1) if queries is None else Shape(size, queries.shape[0], features, k)
-        corpus, choice = self._plan(settings, shape)
-        if queries is not None:
-            working = kind_of(corpus.rows)
-            with kind.active(), working.active():
-                queries = intake.checked(working.adopt(queries), name, settings.threads)[0]
-        return Request(corpus, queries, kind, shape, choice)
-
-    def _plan(self, settings: Settings, shape: Shape) -> tuple[Corpus, Choice]:
-        working = self._kind.working(settings.kernels)
-        if working.library not in self._corpora:
-            self._corpora[working.library] = Corpus(working.adopt(self._rows), self._metric.on(working))
-        return self._corpora[working.library], plan.choose(settings, working, self._metric, shape, self._lasting)
+        working = (self._device or self._kind).working(settings.kernels)
+        with self._kind.active(), working.active():
+            mask = None if mask is None else working.dense.adopt(mask)
+            return Searcher(
+                snapshot, Terms(settings, working, self._recipe, count, k, snapshot.version, mask, by_radius)
+            )
 
 
-class _OneUseIndex(Index):
-    _lasting = False
+def make_recipe(metric: Any, algorithm: str, p: Any, metric_params: Any, leaf_size: int, features: int) -> Recipe:
+    check_choice("algorithm", algorithm, ALGORITHMS)
+    chosen = make_metric(metric, p, metric_params, features)
+    params = (
+        None
+        if callable(metric) or metric == "pyfunc"
+        else {name: np.array(to_host(value)) for name, value in (metric_params or {}).items() if value is not None}
+    )
+    return Recipe(chosen, algorithm, check_count("leaf_size", leaf_size), (metric, p, params))
 
 
 def kneighbors(
@@ -172,10 +319,12 @@ def kneighbors(
     k: int = 5,
     queries: Any = None,
     *,
-    metric: str = "euclidean",
+    metric: str | Callable[..., float] = "euclidean",
     algorithm: str = "auto",
     p: float = 2,
     metric_params: dict[str, Any] | None = None,
+    leaf_size: int = 30,
+    device: Any = None,
 ) -> Neighbors:
     """Find the k nearest rows of `X` for each query, in one call. The arguments are those of `Index` and its `search`.
 
@@ -185,4 +334,6 @@ def kneighbors(
     >>> distances, indices
     (array([[0., 5.]]), array([[0, 1]]))
     """
-    return _OneUseIndex(X, metric, algorithm, p=p, metric_params=metric_params, copy=False).search(queries, k)
+    rows = intake.as_rows(X)
+    recipe = make_recipe(metric, algorithm, p, metric_params, leaf_size, rows.shape[1])
+    return Index._of(X, rows, recipe, copy=False, device=device).search(queries, k)

@@ -27,8 +27,15 @@ def merge(parts: list[tuple[Array, Array]], k: int) -> tuple[Array, Array]:
     return ops.take_along(keys, columns), ops.take_along(ids, columns)
 
 
-def without_self(keys: Array, ids: Array, first: int) -> tuple[Array, Array]:
-    """Drop row ``first + i`` from the neighbours of query i, or the last neighbour where copies crowded it out."""
-    xp, own = namespace(ids), ops.arange(ids.shape[0], ids)[:, None] + first
-    passed = xp.cumulative_sum(xp.astype(ids[:, :-1] == own, xp.int32), axis=1) > 0
-    return xp.where(passed, keys[:, 1:], keys[:, :-1]), xp.where(passed, ids[:, 1:], ids[:, :-1])
+def without_self(keys: Array, ids: Array, own: Array) -> tuple[Array, Array]:
+    """Drop each query's `own` row from its neighbours, or the last neighbour where copies crowded it out."""
+    xp = namespace(ids)
+    others = ops.where_true(ids[:, 0] != own)
+    if not others.shape[0] or ids.shape[1] == 1:
+        return keys[:, 1:], ids[:, 1:]
+    some_keys, some_ids = ops.take(keys, others), ops.take(ids, others)
+    passed = xp.cumulative_sum(xp.astype(some_ids[:, :-1] == ops.take(own, others)[:, None], xp.int32), axis=1) > 0
+    return (
+        ops.put(keys[:, 1:], others, xp.where(passed, some_keys[:, 1:], some_keys[:, :-1])),
+        ops.put(ids[:, 1:], others, xp.where(passed, some_ids[:, 1:], some_ids[:, :-1])),
+    )

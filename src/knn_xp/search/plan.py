@@ -1,29 +1,37 @@
 """Choose a method and a kernel from sizes alone, and say why."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from .. import kernels
 from ..arrays import Kind
-from ..metrics import Embedded, Metric
+from ..metrics import Metric, Spatial
 from ..settings import Settings
-from . import tiles
+from . import costs, tiles
+from .costs import Shape
 from .tiles import Job
 
-#: From this much work, rows·(queries + 64)·(features + 32), a job is worth loading Numba for.
-_LARGE = 10**9
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
+#: A job whose portable search, with 64 queries more, takes this many nanoseconds is worth loading a compiler for.
+_LARGE = 15 * 10**6
 #: A screen's rounding allowance grows with the features, and past this many it would keep every row.
 _WIDEST = 1 << 20
 #: A screen needs this many rows for each neighbour, so as to have two groups for each.
-_ROWS_PER_NEIGHBOUR = {"portable": 4, "numba": 4, "triton": 256}
+_ROWS_PER_NEIGHBOUR = {"portable": 4, "sparse": 4, "numba": 4, "triton": 256}
+#: Rows are sampled for their true dimension only if brute force would take this many times as long as that does.
+_PROBE_PAYS = 12
+#: The tuned code that has run in this process, so that using it again costs no wait.
+COMPILED: set[Hashable] = set()
 
 
 @dataclass(frozen=True)
 class Plan:
     """How a search runs. Print it to read it."""
 
+    #: "brute" or "kd_tree".
     algorithm: str
-    #: "screen and refine", or "direct differences".
+    #: "screen and refine", "direct differences" or "tree walk".
     method: str
     kernel: str
     #: The type in which all pairs are compared.
@@ -37,111 +45,174 @@ class Plan:
         return "\n".join(f"{field.name:<10} {getattr(self, field.name)}" for field in fields(self))
 
 
-class Shape(NamedTuple):
-    rows: int
-    queries: int
-    features: int
-    k: int
+class Recipe(NamedTuple):
+    """What the user asked an index for."""
+
+    metric: Metric
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    #: The arguments that `metric` was made of: its name, p, and its parameters.
+    asked: tuple[Any, ...] = ()
+
+
+class Outlook(NamedTuple):
+    """What the plan may know beside the shape."""
+
+    #: The methods whose structures exist, or will serve enough searches to count as free.
+    paid: tuple[str, ...] = ()
+    #: Measures the dimensions that the rows fill, with the given job's trees.
+    dimensions: Callable[[Job], float] | None = None
+    #: Anything else that makes a tuned kernel compile afresh.
+    variant: Hashable = None
 
 
 class Choice(NamedTuple):
     job: Job
-    #: The types to screen in, narrowest first. None of them means direct differences.
+    #: "direct", "screen" or "tree".
+    method: str
+    #: The types to screen in, narrowest first.
     precisions: tuple[str, ...]
     why: str
+    #: Names the compiled code that this needs. Whoever runs it adds that to `COMPILED`.
+    needs: Hashable
 
 
-class _Costs(NamedTuple):
-    """Nanoseconds, as (fixed, per feature). Only their ratios matter."""
-
-    direct: tuple[float, float]  # for each pair
-    screen: tuple[float, float]  # for each pair
-    encode: tuple[float, float]  # for each row
-    refine: tuple[float, float]  # for each neighbour
-    sort: float  # for each neighbour, times k
-    start: float  # for each screened search
+class _Option(NamedTuple):
+    nanoseconds: float
+    method: str
+    kernel: str
 
 
-#: By kernel, and whether on a GPU. The CPU's are measured on one core of AMD Zen 5. The GPU's are estimated from the
-#: memory traffic and the launches of each step.
-_COSTS = {
-    ("portable", False): _Costs((8, 1), (0.5, 0.01), (30, 2), (300, 3), 0, 60_000),
-    ("numba", False): _Costs((12, 0.12), (0.05, 0.003), (20, 0.3), (100, 0.4), 0.25, 50_000),
-    ("portable", True): _Costs((0.05, 0.02), (0.002, 0.00002), (0.5, 0.03), (2, 0.05), 0, 1_000_000),
-    ("triton", True): _Costs((0.05, 0.002), (0.0004, 0.000002), (0.1, 0.002), (1, 0.004), 0, 300_000),
-}
+class _Planner(NamedTuple):
+    settings: Settings
+    kind: Kind
+    recipe: Recipe
+    shape: Shape
+    outlook: Outlook
 
+    def option(self, method: str, kernel: str, dimensions: float | None = None) -> _Option:
+        metric: Any = self.recipe.metric
+        extra = [dimensions or self.shape.features] if method == "tree" else []
+        build, search = getattr(costs, method)(kernel, self.kind.is_gpu, metric, self.shape, *extra)
+        return _Option(search + (0 if method in self.outlook.paid else build), method, kernel)
 
-def _times(kernel: str, kind: Kind, shape: Shape, encoded: bool) -> tuple[float, float]:
-    """Estimate the nanoseconds that direct differences take, and a screen."""
-    costs, pairs = _COSTS[kernel, kind.is_gpu or kernel == "triton"], shape.rows * shape.queries
-    direct, screen, encode, refine = (fixed + each * shape.features for fixed, each in costs[:4])
-    once = costs.start + (0 if encoded else 100_000 + shape.rows * encode)
-    return pairs * direct, once + pairs * screen + shape.queries * (encode + shape.k * (refine + costs.sort * shape.k))
+    def options(self, kernel: str) -> list[_Option]:
+        """List the ways in which a kernel could do the job."""
+        metric, (rows, _, features, k), methods = self.recipe.metric, self.shape, []
+        is_spatial = isinstance(metric, Spatial) and metric.is_trusted
+        if not kernels.obstacle(kernel, self.kind, metric, features):
+            methods.append("direct")
+            fits = is_spatial and features <= _WIDEST and k * _ROWS_PER_NEIGHBOUR[kernel] <= rows
+            methods += ["screen"] * (fits and kernels.can_screen(kernel, self.kind, metric))
+        if is_spatial and self.recipe.algorithm != "brute" and kernels.can_walk(kernel, self.kind, metric, features):
+            methods.append("tree")
+        return [self.option(method, kernel) for method in methods]
 
+    def needs(self, option: _Option) -> Hashable:
+        metric = self.recipe.metric
+        if option.kernel == "triton":
+            return option.method, metric.family, self.shape.features, self.outlook.variant
+        is_plain = (
+            isinstance(metric, Spatial) and metric.power == 2 and (option.method != "tree" or metric.stretch is None)
+        )
+        return option.kernel, option.method, is_plain, self.outlook.variant
 
-def _screens(kernel: str, kind: Kind, metric: Metric, shape: Shape, encoded: bool) -> tuple[bool, str]:
-    if not isinstance(metric, Embedded):
-        return False, f"{metric.name} distances cannot be screened by products"
-    direct, screen = _times(kernel, kind, shape, encoded)
-    if direct <= screen or shape.k * _ROWS_PER_NEIGHBOUR[kernel] > shape.rows or shape.features > _WIDEST:
-        return False, "at this size a screen would cost more than it saves"
-    return True, f"{metric.name} distances can be screened by products"
-
-
-def _choose_kernel(settings: Settings, kind: Kind, metric: Metric, shape: Shape, encoded: bool) -> tuple[str, str]:
-    if settings.kernels == "portable":
-        return "portable", "the portable kernels were asked for"
-    name = settings.kernels if settings.kernels != "auto" else "triton" if kind.is_gpu else "numba"
-    obstacle, whose = kernels.obstacle(name, kind, metric, shape.features), f"{name.title()}'s kernels"
-    if settings.kernels == name:
-        if obstacle:
+    def usable(self) -> tuple[list[_Option], str]:
+        """Return the options that the settings allow and that are worth any wait, and a word on their kernels."""
+        asked = self.settings.kernels
+        if not self.kind.is_dense and asked in ("auto", "portable"):
+            return self.options("sparse"), "the rows are sparse"
+        name = asked if asked != "auto" else "triton" if self.kind.is_gpu else "numba"
+        tuned, whose = self.options(name), f"{name.title()}'s kernels"
+        if asked != "auto" and tuned:
+            return tuned, f"{'the portable kernels' if name == 'portable' else whose} were asked for"
+        obstacle = kernels.obstacle(name, self.kind, self.recipe.metric, self.shape.features)
+        if asked != "auto":
             raise ValueError(f"kernels={name!r} was asked for, but {obstacle}. Use kernels='auto'.")
-        return name, f"{whose} were asked for"
-    if obstacle:
-        return "portable", obstacle
-    screening = _screens(name, kind, metric, shape, encoded)[0]
-    work = shape.rows * (shape.queries + 64) * (shape.features + 32)
-    if work < _LARGE and not kernels.is_ready(name, screening):
-        return "portable", f"the job is too small to wait for {whose} to load"
-    portable = _times("portable", kind, shape, encoded)[_screens("portable", kind, metric, shape, encoded)[0]]
-    if portable < _times(name, kind, shape, encoded)[screening]:
-        return "portable", f"k is too large for {whose} to gain"
-    return name, f"{whose} are fastest here"
+        plain, ready = self.options("portable"), [option for option in tuned if self.needs(option) in COMPILED]
+        if len(ready) < len(tuned):
+            longer = self._replace(shape=self.shape._replace(queries=self.shape.queries + 64)).options("portable")
+            if self.best(longer).nanoseconds < _LARGE / (30 if self.kind.is_gpu else 1):
+                return ready + plain, f"the job is too small to wait for {whose} to load"
+        return tuned + plain, obstacle or f"{whose} would not be faster"
+
+    def best(self, options: list[_Option]) -> _Option:
+        trees = [option for option in options if option.method == "tree"]
+        return min(trees if trees and self.recipe.algorithm == "kd_tree" else options)
+
+    def sampled(self, options: list[_Option]) -> float | None:
+        """Measure how many dimensions the rows fill, if that could tip the balance and is worth its time."""
+        best, metric, (rows, _, features, _) = self.best(options), self.recipe.metric, self.shape
+        if self.outlook.dimensions is None or ("tree", "numba") not in [option[1:] for option in options]:
+            return None
+        if best.method == "tree" or self.option("tree", "numba", 2).nanoseconds > best.nanoseconds:
+            return None
+        sample = Shape(min(rows, costs.PROBE_ROWS), 1, features, 4)
+        build, walk = costs.tree("numba", False, cast(Spatial, metric), sample, features)
+        if best.nanoseconds < _PROBE_PAYS * (build + walk * costs.PROBE_QUERIES / 4):
+            return None
+        return self.outlook.dimensions(make_job(self.settings, self.kind, "numba", 1, 0))
 
 
-def choose(settings: Settings, kind: Kind, metric: Metric, shape: Shape, encoded: bool) -> Choice:
-    """Decide how to search arrays of `kind`. `encoded` says that codes exist, or will serve later searches too."""
-    name, why_kernel = _choose_kernel(settings, kind, metric, shape, encoded)
-    screening, why_method = _screens(name, kind, metric, shape, encoded)
-    job = make_job(settings, kind, name, shape.k, _times(name, kind, shape, encoded)[screening])
-    precisions = job.kernel.precisions(kind, shape.features) if screening else ()
-    if kind.is_gpu and name == "triton" and shape.rows < 2000 * shape.k:
-        precisions = precisions[-1:]  # the narrower type's extra survivors would cost more than its products save
-    return Choice(job, precisions, f"{why_method}; {why_kernel}")
-
-
-def make_job(settings: Settings, kind: Kind, kernel: str, k: int, nanoseconds: float) -> Job:
-    memory = int((settings.working_memory or 512) * 2**20)
-    if kind.is_gpu and settings.working_memory is None:
-        # Asking the driver takes time, which a job that needs little memory can save.
-        memory = max(1 << 24, min(kind.free_memory() // 2, 1 << 33)) if nanoseconds > 400_000 else 1 << 28
-    # A thread pays from about 0.2 ms of work (measured). Other libraries bring their own threads.
-    useful = 1 + int(nanoseconds // 400_000) if kind.library == "numpy" else 1
-    return Job(kernels.load(kernel), k, min(settings.threads, useful) if useful > 1 else 1, memory, kind.is_gpu)
-
-
-def describe(choice: Choice, shape: Shape, algorithm: str) -> Plan:
-    job, why = choice.job, choice.why
-    sizes = (job, shape.rows, max(1, min(shape.queries, tiles.batch(job, shape.features))), shape.features)
-    cut: tiles.Tiles | tiles.StagedTiles
-    if not choice.precisions:
-        method, precision, cut = "direct differences", "float64", tiles.direct(*sizes)
+def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook: Outlook) -> Choice:
+    """Decide how to search arrays of `kind`."""
+    planner = _Planner(settings, kind, recipe, shape, outlook)
+    (options, why_kernel), rows = planner.usable(), f"{shape.features} features"
+    if dimensions := planner.sampled(options):
+        options.append(planner.option("tree", "numba", dimensions))
+        rows += f" that fill about {dimensions:.0f} dimensions"
+    best, methods = planner.best(options), {option.method for option in options}
+    if recipe.algorithm == ("kd_tree" if best.method == "tree" else "brute"):
+        why = f"algorithm={recipe.algorithm!r} was asked for"
+    elif "tree" in methods:
+        why = f"for {rows} and a job of this size, {'a tree' if best.method == 'tree' else 'brute force'} is faster"
     else:
-        method, precision = "screen and refine", choice.precisions[0]
-        cut = tiles.fused(*sizes) if job.is_fused else tiles.staged(*sizes)
+        why = "no tree serves these rows and this metric"
+    if best.method == "direct":
+        why += "; a screen would cost more than it saves" if "screen" in methods else "; no screen serves this job"
+    if best.kernel != "portable" and settings.kernels == "auto":
+        why_kernel = f"{best.kernel.title()}'s kernels are fastest here"
+    job = make_job(settings, kind, best.kernel, shape.k, best.nanoseconds, shape)
+    precisions = job.kernel.precisions(kind, recipe.metric, shape.features) if best.method == "screen" else ()
+    if kind.is_gpu and best.kernel == "triton" and shape.rows < 2000 * shape.k:
+        precisions = precisions[-1:]  # the narrower type's extra survivors would cost more than its products save
+    return Choice(job, best.method, precisions, f"{why}; {why_kernel}", planner.needs(best))
+
+
+def direct_job(settings: Settings, kind: Kind, metric: Metric, shape: Shape) -> Job:
+    """Choose the kernel that computes every pair's key."""
+    return choose(settings, kind, Recipe(metric, "brute"), shape._replace(k=shape.rows), Outlook()).job
+
+
+def budget(settings: Settings, kind: Kind) -> int:
+    """Return the working memory in bytes."""
+    if kind.is_gpu and settings.working_memory is None:
+        return max(1 << 24, min(kind.free_memory() // 2, 1 << 33))
+    return int((settings.working_memory or 512) * 2**20)
+
+
+def make_job(
+    settings: Settings, kind: Kind, kernel: str, k: int, nanoseconds: float, shape: Shape | None = None
+) -> Job:
+    # Asking a GPU's driver what is free takes time, which a job that needs little can save.
+    is_slight = kind.is_gpu and settings.working_memory is None and nanoseconds < 400_000
+    memory = 1 << 28 if is_slight else budget(settings, kind)
+    # A thread pays from about 0.2 ms of work (measured). Other libraries bring their own threads.
+    useful = 1 + int(nanoseconds // 400_000) if kind.is_threaded else 1
+    pace = nanoseconds / max(1, shape.rows * shape.queries) if shape else 0.0
+    return Job(kernels.load(kernel), k, min(settings.threads, useful) if useful > 1 else 1, memory, kind.is_gpu, pace)
+
+
+def describe(choice: Choice, shape: Shape, recipe: Recipe) -> Plan:
+    job, why = choice.job, choice.why
+    count = max(1, min(shape.queries, tiles.batch(job, shape, choice.method)))
     if job.kernel.NAME == "numba":
         why += f" ({job.kernel.ROUTE})"
-    if algorithm not in ("auto", "brute"):
-        why += f"; algorithm={algorithm!r} is served by brute force, which gives the same answer"
-    return Plan("brute", method, job.kernel.NAME, precision, (cut.queries, cut.rows), job.threads, why)
+    if choice.method == "tree":
+        return Plan("kd_tree", "tree walk", job.kernel.NAME, "float64", (count, recipe.leaf_size), job.threads, why)
+    cutter = tiles.direct if choice.method == "direct" else tiles.fused if job.is_fused else tiles.staged
+    method, precision = (
+        ("screen and refine", choice.precisions[0]) if choice.precisions else ("direct differences", "float64")
+    )
+    cut = cutter(job, shape.rows, count, shape.features)
+    return Plan("brute", method, job.kernel.NAME, precision, (cut[0], cut[1]), job.threads, why)

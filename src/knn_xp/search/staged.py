@@ -19,7 +19,7 @@ from .tiles import Job, StagedTiles
 
 def search(job: Job, corpus: Corpus, queries: Array, precision: str) -> Found:
     xp, codes = namespace(queries), corpus.codes(job, precision)
-    cut = tiles.staged(job, corpus.size, queries.shape[0], corpus.features)
+    cut = tiles.staged(job, corpus.size, queries.shape[0], corpus.width)
     tasks = spans(queries.shape[0], cut.queries)
     found = run(lambda span: _search_block(job, corpus, codes, queries[span, :], cut), tasks, job.threads)
     return found[0] if len(found) == 1 else Found(*(xp.concat(side) for side in zip(*found, strict=True)))
@@ -35,7 +35,7 @@ def _search_block(job: Job, corpus: Corpus, codes: Codes, queries: Array, cut: S
     )
     uppers = None
     for span in steps:
-        tile = job.kernel.screen(probes, codes, span, cut.group, k)
+        tile = job.kernel.screen(corpus.spatial, probes, codes, span, cut.group, k)
         latest = _upper_bounds(job, corpus, queries, tile)
         uppers = latest if uppers is None else xp.concat([uppers, latest], axis=1)
         if uppers.shape[1] > k:
@@ -57,7 +57,7 @@ def _upper_bounds(job: Job, corpus: Corpus, queries: Array, tile: Any) -> Array:
     xp, probes, codes, leaders = namespace(queries), tile.queries, tile.codes, tile.leaders(job.k)
     if leaders.positions is not None:  # refining them halves the radius's slack, which coarse codes need
         keys = job.kernel.table_keys(corpus.metric, queries, corpus.rows, ops.take(codes.ids, leaders.positions), 0)
-        return xp.astype(corpus.between_points(keys), xp.float32)
+        return xp.astype(corpus.between_points(keys, queries), xp.float32)
     delta, count = bounds.rounding(codes.precision, corpus.features).delta, queries.shape[0]
     between_codes = bounds.upper(leaders.scores, probes.norms[:count, None], leaders.norms, delta)
     return between_codes + leaders.errors + probes.errors[:count, None]

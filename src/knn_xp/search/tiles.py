@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..kernels.protocol import Kernel
+from .costs import Shape
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Job:
     threads: int
     memory: int  # bytes
     on_gpu: bool
+    #: The nanoseconds that each query is expected to take for each row.
+    pace: float = 0.0
 
     @property
     def share(self) -> int:
@@ -25,6 +28,16 @@ class Job:
     def scratch(self) -> int:
         """The bytes for one thread's elementwise work, which on a CPU should stay in its cache (measured)."""
         return min(self.share // 4, 1 << 31 if self.on_gpu else 3 << 20)
+
+    @property
+    def near_bytes(self) -> int:
+        """The bytes for one thread's screen with given radii."""
+        return min(self.share // 2, 1 << 31 if self.on_gpu else 1 << 24)
+
+    @property
+    def stint(self) -> int:
+        """The pairs that a thread takes on without looking up, so that an interrupt is seen in time."""
+        return int(2e8 / max(self.pace, 1e-6))
 
     @property
     def is_fused(self) -> bool:
@@ -76,10 +89,27 @@ def _even_step(total: int, most: int, threads: int, multiple: int = 1) -> int:
     return max(1, min(most, _up(-(-total // pieces), multiple)))
 
 
-def batch(job: Job, features: int, width: int = 0) -> int:
-    """The queries in flight at once, if `width` values are made of each one's neighbours."""
-    most = job.memory // (96 * features + 384 * job.k + 32 * width)
-    return max(1, min(1 << 18 if job.on_gpu else 8192 * job.threads, most if most < 128 else most - most % 128))
+def batch(job: Job, shape: Shape, method: str, width: int = 0) -> int:
+    """The queries in flight at once, if `width` values are made of each one's neighbours.
+
+    A tree and a stream of blocks gain from all that fit. For the rest, a batch is a step of the progress bar.
+    """
+    if method == "tree" and job.is_fused:
+        most = job.memory // (32 * shape.features + 32 * job.k + 64)
+    else:
+        most = job.memory // (96 * shape.features + 384 * job.k + 32 * width)
+    if job.on_gpu:
+        most = min(most, 1 << 21 if method == "tree" else 1 << 18)
+    elif method != "stream":
+        timely = max(512, 4 * job.stint // max(1, shape.rows))
+        most = min(most, job.threads * (timely if method == "tree" else min(timely, 8192)))
+    return max(1, most if most < 128 else most - most % 128)
+
+
+def radius_block(job: Job, shape: Shape, method: str, queries: int) -> int:
+    """The queries that one thread searches by radius at a time."""
+    most = 1 << 18 if job.on_gpu else 16384 if method == "tree" else 256
+    return _even_step(queries, min(most, job.near_bytes // (1024 if method == "tree" else 8192)), job.threads, 64)
 
 
 def direct(job: Job, rows: int, queries: int, features: int) -> Tiles:
@@ -115,9 +145,11 @@ def fused(job: Job, rows: int, queries: int, features: int) -> Tiles:
     """Threads share out the queries, or the rows too where there are not enough panels of queries to go round."""
     panel = job.kernel.PANEL
     panels, each = -(-queries // panel), 8 * room(job, features) + 24 * job.k + 8 * features
-    most = min(job.share // each, max(4 * panel, min(512, (1 << 18) // features)))
+    most = min(job.share // each, max(4 * panel, min(512, (1 << 18) // features)), max(2 * panel, job.stint // rows))
     if panels % job.threads == 0 or panels >= 4 * job.threads:
-        return Tiles(_even_step(queries, most, job.threads, panel), rows)
-    step = _even_step(queries, most, max(1, min(panels, job.threads // 2)), panel)
-    parts = min(-(-job.threads // -(-queries // step)), rows // max(4096, 16 * job.k))
+        step, parts = _even_step(queries, most, job.threads, panel), 1
+    else:
+        step = _even_step(queries, most, max(1, min(panels, job.threads // 2)), panel)
+        parts = -(-job.threads // -(-queries // step))
+    parts = min(max(parts, min(step, queries) * rows // max(1, job.stint)), rows // max(4096, 16 * job.k))
     return Tiles(step, -(-rows // max(1, parts)))

@@ -5,7 +5,9 @@ pay for the step, to: the rows without their surplus copies; a wider type of cod
 and at last the refinement of whatever survives.
 """
 
-from ..arrays import Array, namespace, ops
+from dataclasses import replace
+
+from ..arrays import Array, kind_of, namespace, ops
 from ..kernels.protocol import Found
 from . import brief, copies, direct, fused, staged, zoom
 from .corpus import Corpus
@@ -22,7 +24,7 @@ def search(
     corpus = corpus.thinned.get(job.k) or corpus
     if not precisions or corpus.size < job.fewest_rows:
         return direct.search(job, corpus, queries)
-    if job.is_brief(corpus.size, queries.shape[0], corpus.features):
+    if job.is_brief(corpus.size, queries.shape[0], corpus.width):
         return brief.search(job, corpus, queries, precisions[0])
     screen = fused.search if job.is_fused else staged.search
     found = screen(job, corpus, queries, precisions[0])
@@ -41,16 +43,16 @@ def _settle(
     spare = int(namespace(queries).sum(found.crowd)) - 2 * corpus.size
     if spare > 0 and copies.thinned(job, corpus):
         return search(job, corpus, queries, precisions, depth)
-    if spare <= queries.shape[0] * job.patience(corpus.size, corpus.features):
+    if spare <= queries.shape[0] * job.patience(corpus.size, corpus.width):
         return _finish(job, corpus, queries, precisions[0])
     if len(precisions) > 1:
         return search(job, corpus, queries, precisions[1:], depth)
     keys, ids, settled = found.keys, found.ids, found.crowd == 0
-    if depth < _DEEPEST:
+    if depth < _DEEPEST and corpus.spatial.symmetric and kind_of(queries).is_dense:
         for members, cluster, cover in zoom.clusters(job, corpus, queries, found.reach, precisions[0]):
             near_keys, near_ids = search(job, cluster, ops.take(queries, members), precisions, depth + 1)
             keys, ids = ops.put(keys, members, near_keys), ops.put(ids, members, near_ids)
-            settled = ops.put(settled, members, corpus.between_points(near_keys[:, -1]) <= cover)
+            settled = ops.put(settled, members, corpus.between_points(near_keys[:, -1], None) <= cover)
     left = ops.where_true(~settled)
     if not left.shape[0]:
         return keys, ids
@@ -61,5 +63,5 @@ def _settle(
 def _finish(job: Job, corpus: Corpus, queries: Array, precision: str) -> tuple[Array, Array]:
     if not job.is_fused:
         return direct.search(job, corpus, queries)
-    found = fused.search(job, corpus, queries, precision, finish=True)
+    found = fused.search(replace(job, pace=5 + corpus.features / 32), corpus, queries, precision, finish=True)
     return found.keys, found.ids

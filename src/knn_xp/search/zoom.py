@@ -35,14 +35,13 @@ def clusters(job: Job, corpus: Corpus, queries: Array, reach: Array, precision: 
         reaches, first = ops.take(reach, left), int(left[0])
         pivot, radius = queries[first : first + 1, :], 3 * reaches[:1]
         keys = job.kernel.pair_keys(corpus.metric, pivot, queries, xp.zeros_like(left), left, job.scratch)
-        cover = radius - corpus.between_points(keys)
+        cover = radius - corpus.between_points(keys, None)
         inside = (cover >= reaches) | (left == first)
-        around = job.kernel.near(corpus.encode(job, precision, pivot), codes, radius)
-        ids, members, left = ops.take(codes.ids, ops.where_true(around)), left[inside], left[~inside]
-        size = ids.shape[0]
-        if job.k <= size <= 0.9 * corpus.size and members.shape[0] * job.cost_to_finish(
-            size, corpus.size
-        ) > _OVERHEAD * (256 if job.on_gpu else 1):
+        around = job.kernel.near(corpus.spatial, corpus.encode(job, precision, pivot), codes, radius, job.near_bytes)
+        ids = ops.take(codes.ids, xp.concat([left[:0], *(positions for _, positions in around)]))
+        members, left, size = left[inside], left[~inside], ids.shape[0]
+        saved = members.shape[0] * job.cost_to_finish(size, corpus.size)
+        if job.k <= size <= 0.9 * corpus.size and saved > _OVERHEAD * (256 if job.on_gpu else 1):
             yield Cluster(members, corpus.subset(xp.sort(ids, stable=False)), cover[inside])
         else:
             failures += 1

@@ -19,7 +19,11 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 # Numba notices edits to a kernel's own file only, so a digest of all that kernels draw on goes into their names.
 _HERE = Path(__file__).parent
-_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "bounds.py", _HERE.parents[1] / "metrics" / "cosine.py"]
+_SOURCES = [
+    *sorted(_HERE.glob("*.py")),
+    *sorted(_HERE.parent.glob("*.py")),
+    *sorted(_HERE.parents[1].glob("metrics/*.py")),
+]
 _DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 

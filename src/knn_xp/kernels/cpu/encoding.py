@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...metrics.angles import FAINT
 from ..bounds import FINEST, PAD, WILD, Rounding
 from .compiler import inline, kernel
-from .keys import COSINE, ROW, Bench, fetch
+from .keys import COSINE, INNER, ROW, Bench, fetch, inner
 from .rows import Rows, prefetch_row, rows_ahead
 from .simd import LANES, convert, fma, greatest, load, magnitude, maximum, splat, store, total
 
@@ -40,14 +41,20 @@ def _place(bench: Bench, frame: Placement, rows: Rows, row: int, slot: int) -> t
     """Put a row's point in a slot. Returns its largest magnitude, its length, and its squared length aside."""
     length = fetch(bench, rows, row, np.intp(ROW))
     shrink = 1.0 / np.sqrt(length) if length > 0 else 1.0
+    aside = 1.0 if bench.family >= COSINE and length == 0 else 0.0
+    if bench.family == INNER:
+        length, longest = inner(bench, np.intp(ROW), np.intp(ROW)), bench.parameter
+        if longest > 0:
+            aside = longest * longest - length
+        else:
+            shrink, aside = (-longest / np.sqrt(length), 0.0) if length >= FAINT else (0.0, np.inf)
     tops = squares = splat(np.float32(0), LANES)
     for at in range(0, bench.features, LANES):
         values = load(bench.buffers, ROW * bench.width + at, LANES) * shrink - load(frame.centre, at, LANES)
         point = convert(values * load(frame.gain, at, LANES), np.float32)
         store(frame.points, slot + at, point)
         tops, squares = maximum(magnitude(point), tops), fma(point, point, squares)
-    aside = frame.unit * frame.unit if bench.family == COSINE and length == 0 else 0.0
-    return greatest(tops), np.sqrt(total(squares)), aside
+    return greatest(tops), np.sqrt(total(squares)), aside * frame.unit * frame.unit
 
 
 @inline
@@ -71,7 +78,10 @@ def _round(frame: Placement, slot: int, scale: float, codes: Words, position: in
 def encode(
     bench: Bench, frame: Placement, rounding: Rounding, limit: float, rows: Rows, codes: Words, start: int, stop: int
 ) -> None:
-    """code = round(point / scale), with the least scale at which values fit the type and products fit int32."""
+    """code = round(point / scale), with the least scale at which values fit the type and products fit int32.
+
+    With a `limit` of 0 the code is the float32 point itself.
+    """
     per_top, per_length = np.float32(1 / limit), np.float32(rounding.grow / rounding.longest)
     ahead, width = rows_ahead(rows), len(frame.gain)
     slots = len(frame.points) // width
@@ -90,6 +100,12 @@ def encode(
             codes.norms[at], codes.errors[at] = aside, error
         for position in range(first, min(first + slots, stop)):
             at = np.uintp(position)
+            if not limit:
+                for column in range(0, width, LANES):
+                    point = load(frame.points, (position - first) * width + column, LANES)
+                    store(codes.values, position * width + column, point)
+                codes.scales[at], codes.errors[at] = 1, codes.errors[at] * PAD
+                continue
             scale = codes.scales[at]
             steps, square = _round(frame, (position - first) * width, scale, codes, position)
             codes.norms[at] = (np.float64(steps) * scale * scale + codes.norms[at]) * (1 - rounding.delta)

@@ -111,8 +111,8 @@ def rows_ahead(rows: Rows) -> int:
 
 @inline
 def prefetch_row(rows: Rows, row: int) -> None:
-    address, size = rows.address + row * rows.pitch, min(rows.features * rows.itemsize, 8192)
-    at = 0
+    address, size = rows.address + row * rows.pitch, min((rows.features + LANES - 1 & -LANES) * rows.itemsize, 8192)
+    at = 0  # a read touches whole vectors, even where its mask drops their ends
     while at < size:
         prefetch(address + at)
         at += 64

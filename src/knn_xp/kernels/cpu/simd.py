@@ -1,6 +1,6 @@
 """A SIMD vector type for Numba. LLVM splits a vector into as many registers as the CPU needs.
 
-Vectors support ``+``, ``-`` and ``*``, with each other or with a scalar on the right. Each operation rounds
+Vectors support ``+``, ``-``, ``*`` and ``/``, with each other or with a scalar on the right. Each operation rounds
 once, as IEEE 754 says: only `fma` may fuse. Places are flat offsets into C-contiguous arrays, and are not checked.
 """
 
@@ -56,7 +56,7 @@ def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
     return shuffle(builder, one, one, [0] * lanes)
 
 
-def _operands(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> list[Any]:
+def operands(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> list[Any]:
     return [
         arg
         if isinstance(kind, Vector)
@@ -71,7 +71,7 @@ def _keep_rolled(builder: Any) -> None:
     builder.call(nothing, [], attrs=("convergent", "nounwind", "readnone"))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, target: Any) -> Any:
+def address(context: Any, builder: Any, signature: Any, args: Any, target: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     place = context.cast(builder, args[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [place]), target.as_pointer())
@@ -82,7 +82,7 @@ def load(typing: Any, array: Any, place: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, context.get_value_type(vector)), align=1)
+        return builder.load(address(context, builder, signature, args, context.get_value_type(vector)), align=1)
 
     return vector(array, types.intp, lanes), emit
 
@@ -93,7 +93,7 @@ def store(typing: Any, array: Any, place: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         _keep_rolled(builder)
-        builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=1)
+        builder.store(args[2], address(context, builder, signature, args, args[2].type), align=1)
 
     return types.none(array, types.intp, vector), emit
 
@@ -134,7 +134,7 @@ def _lanewise(operation: Callable[[Any, Vector, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return operation(builder, a, *_operands(context, builder, signature, args, a))
+            return operation(builder, a, *operands(context, builder, signature, args, a))
 
         return a(a, b), emit
 
@@ -152,6 +152,7 @@ def _define(symbol: Any, name: str) -> None:
 _define(operator.add, "add")
 _define(operator.sub, "sub")
 _define(operator.mul, "mul")
+_define(operator.truediv, "div")
 
 
 def _compare(builder: Any, vector: Vector, sign: str, a: Any, b: Any) -> Any:
@@ -160,6 +161,12 @@ def _compare(builder: Any, vector: Vector, sign: str, a: Any, b: Any) -> Any:
 
 maximum = _lanewise(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
 minimum = _lanewise(lambda builder, vector, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
+#: The second vector where the first is above zero, and else zero.
+where_positive = _lanewise(
+    lambda builder, vector, a, b: builder.select(
+        _compare(builder, vector, ">", a, ir.Constant(a.type, None)), b, ir.Constant(a.type, None)
+    )
+)
 #: The last lane of the second vector, then all but the last of the first.
 shift_in = _lanewise(
     lambda builder, vector, a, b: shuffle(builder, b, a, range(vector.lanes - 1, 2 * vector.lanes - 1))
@@ -176,7 +183,7 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, fused where the CPU can."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return call(builder, f"llvm.fmuladd.{a.suffix}", args[0].type, *_operands(context, builder, signature, args, a))
+        return call(builder, f"llvm.fmuladd.{a.suffix}", args[0].type, *operands(context, builder, signature, args, a))
 
     return a(a, b, c), emit
 
@@ -199,6 +206,54 @@ def _folding(operation: Callable[[Any, Vector, Any, Any], Any]) -> Any:
 #: The sum of the lanes, folding the upper half onto the lower as `metrics.base.fold` does.
 total = _folding(lambda builder, vector, a, b: builder.fadd(a, b) if vector.is_float else builder.add(a, b))
 greatest = _folding(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
+smallest = _folding(lambda builder, vector, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
+
+
+@intrinsic
+def as_float(typing: Any, a: Any) -> Any:
+    """The bits of int32 lanes, as float32."""
+    result = Vector(types.float32, a.lanes)
+    return result(a), lambda context, builder, signature, args: builder.bitcast(args[0], context.get_value_type(result))
+
+
+@intrinsic
+def with_low_bits(typing: Any, a: Any, bits: Any) -> Any:
+    """Float64 lanes with their low 31 bits replaced."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = builder.bitcast(args[0], ir.VectorType(args[1].type, a.lanes))
+        high = builder.and_(whole, ir.Constant(whole.type, -(2**31)))
+        return builder.bitcast(builder.or_(high, broadcast(builder, args[1], a.lanes)), args[0].type)
+
+    return a(a, types.int64), emit
+
+
+@intrinsic
+def low_bits(typing: Any, a: Any) -> Any:
+    """The low 31 bits of float64 lanes, as int32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        low = builder.trunc(
+            builder.bitcast(args[0], ir.VectorType(ir.IntType(64), a.lanes)), ir.VectorType(I32, a.lanes)
+        )
+        return builder.and_(low, ir.Constant(low.type, 2**31 - 1))
+
+    return Vector(types.int32, a.lanes)(a), emit
+
+
+@intrinsic
+def gather(typing: Any, array: Any, places: Any) -> Any:
+    result = Vector(array.dtype, places.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, value = context.make_array(array)(context, builder, args[0]).data, context.get_constant_undef(result)
+        for lane in map(I32, range(places.lanes)):
+            value = builder.insert_element(
+                value, builder.load(builder.gep(data, [builder.extract_element(args[1], lane)])), lane
+            )
+        return value
+
+    return result(array, places), emit
 
 
 @intrinsic
@@ -235,22 +290,6 @@ def any_sign_clear(typing: Any, a: Any, lanes: Any) -> Any:
         return builder.icmp_unsigned("!=", clear, clear.type(0))
 
     return types.boolean(a, lanes), emit
-
-
-@intrinsic
-def earlier(typing: Any, keys: Any, ids: Any, other_keys: Any, other_ids: Any) -> Any:
-    """The first of two (key, id) pairs in each lane, then the second, as four vectors."""
-    result = types.Tuple([keys, ids, keys, ids])
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        a, i, b, j = args
-        tied = builder.and_(builder.fcmp_ordered("==", a, b), builder.icmp_signed("<", i, j))
-        first = builder.or_(builder.fcmp_ordered("<", a, b), tied)
-        return context.make_tuple(
-            builder, result, [builder.select(first, *pair) for pair in ((a, b), (i, j), (b, a), (j, i))]
-        )
-
-    return result(keys, ids, other_keys, other_ids), emit
 
 
 @intrinsic

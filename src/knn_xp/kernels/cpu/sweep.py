@@ -12,7 +12,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..bounds import PAD
-from .compiler import inline, kernel, routine
+from .compiler import inline, routine
 from .encoding import Words
 from .keys import aligned_zeros
 from .products import HAS_BYTES, PANEL, REGISTER, add_products
@@ -21,7 +21,7 @@ from .simd import LANES, any_sign_clear, convert, fma, greatest, load, not_negat
 #: Rows of padding that codes need, since the loops run past their end.
 OVERRUN = 2 * LANES
 #: A sweep stops once this many rows have passed, so that radii tighten (measured).
-_QUEUE = 24
+QUEUE = 24
 #: How many bytes ahead a single query prefetches codes (measured).
 _AHEAD = 8192
 #: The rows of `Probes.terms`: the radius, the query's N and e, and the margin's three factors.
@@ -40,7 +40,7 @@ class Probes(NamedTuple):
 
 
 def make_probes(count: int, words: int, paneled: bool) -> Probes:
-    padded, rows = -(-count // PANEL) * PANEL, _QUEUE + 6
+    padded, rows = -(-count // PANEL) * PANEL, QUEUE + 6
     ints = aligned_zeros(padded * (-(-words // LANES) * LANES + 1) + rows * (PANEL + 1), np.int32)
     queue = len(ints) - rows * (PANEL + 1)
     terms = aligned_zeros(6 * padded, np.float32).reshape(6, padded)
@@ -108,7 +108,7 @@ def _margins(factors: tuple[np.ndarray, np.ndarray], codes: Words, position: int
 def _enqueue(probes: Probes, factors: Any, codes: Words, position: int, sums: np.ndarray, queued: int) -> int:
     """Keep a row's sums if any query may pass. Always storing them costs less than an unpredictable branch."""
     store(probes.queue, queued * PANEL, sums)
-    probes.queue[np.uintp((_QUEUE + 6) * PANEL + queued)] = position
+    probes.queue[np.uintp((QUEUE + 6) * PANEL + queued)] = position
     return queued + any_sign_clear(_margins(factors, codes, position, sums), REGISTER)
 
 
@@ -122,7 +122,7 @@ def _fill_queue(
     probes: Probes, first: int, codes: Words, words: int, p: int, stop: int, narrow: bool
 ) -> tuple[int, int]:
     queued, panel = 0, first * codes.values.shape[1]
-    while p < stop and queued < _QUEUE:
+    while p < stop and queued < QUEUE:
         a = b = c = d = e = f = load(probes.starts, first, PANEL)
         at = 0
         while True:
@@ -148,7 +148,7 @@ def _fill_queue(
 
 
 @inline
-def _record(probes: Probes, hit: int, query: int, position: int, value: int) -> int:
+def record(probes: Probes, hit: int, query: int, position: int, value: int) -> int:
     at = np.uintp(hit)
     probes.hits[at, 0], probes.hits[at, 1], probes.hits[at, 2] = query, position, value
     return hit + 1
@@ -164,7 +164,7 @@ def sweep_panel(probes: Probes, first: int, codes: Words, features: int, start: 
         start, queued = _fill_queue(probes, first, codes, (features + 1) >> 1, start, stop, False)
     hits = 0
     for entry in range(queued):
-        position = np.intp(probes.queue[(_QUEUE + 6) * PANEL + entry])
+        position = np.intp(probes.queue[(QUEUE + 6) * PANEL + entry])
         if position >= stop:
             break
         factors = _factors(probes, first, codes.errors[np.uintp(position)])
@@ -172,7 +172,7 @@ def sweep_panel(probes: Probes, first: int, codes: Words, features: int, start: 
         while passed:
             lane = np.intp(trailing_zeros(passed))
             passed &= passed - np.uint64(1)
-            hits = _record(probes, hits, first + lane, position, probes.queue[np.uintp(entry * PANEL + lane)])
+            hits = record(probes, hits, first + lane, position, probes.queue[np.uintp(entry * PANEL + lane)])
     return start, hits
 
 
@@ -204,7 +204,7 @@ def sweep_one(probes: Probes, query: int, codes: Words, start: int, stop: int) -
     """Screen one query, with rows across the lanes. Returns the position reached and the number of hits."""
     w, reach = probes.terms[W, query], probes.terms[RADIUS, query] * np.float32(PAD) + probes.terms[ERROR, query]
     slope, bar, hits = (w + w) * reach, w * (reach * reach - probes.terms[NORM, query]), 0
-    while start < stop and hits < _QUEUE:
+    while start < stop and hits < QUEUE:
         if HAS_BYTES and codes.narrow:
             sums = _sixteen_rows(probes, query, codes, start, True)
         else:
@@ -217,17 +217,6 @@ def sweep_one(probes: Probes, query: int, codes: Words, start: int, stop: int) -
             lane = np.intp(trailing_zeros(passed))
             passed &= passed - np.uint64(1)
             if start + lane < stop:
-                hits = _record(probes, hits, query, start + lane, probes.queue[lane])
+                hits = record(probes, hits, query, start + lane, probes.queue[lane])
         start += LANES
     return start, hits
-
-
-@kernel
-def near(probes: Probes, queries: Words, codes: Words, radius: np.ndarray, out: np.ndarray) -> None:
-    lay_out(probes, queries)
-    for query in range(out.shape[0]):
-        probes.terms[RADIUS, query], position = radius[query], np.intp(0)
-        while position < out.shape[1]:
-            position, hits = sweep_one(probes, query, codes, position, out.shape[1])
-            for hit in range(hits):
-                out[query, probes.hits[hit, 1]] = True

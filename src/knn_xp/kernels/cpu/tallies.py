@@ -12,13 +12,16 @@ import numpy as np
 
 from ..bounds import PAD
 from ..protocol import Schedule
+from . import gaps
 from .compiler import inline, kernel, routine
 from .encoding import Placement, Words
-from .keys import QUERY, Bench, fetch, key, to_squares
+from .keys import QUERY, Bench, apart, fetch, key
+from .masks import before, pick
+from .pairs import advance
 from .products import PANEL
 from .rows import Rows, prefetch_row, rows_ahead
-from .simd import LANES, earlier, load, maximum, minimum, shift_in, splat, store
-from .sweep import ERROR, NORM, RADIUS, Probes, lay_out, retire, sweep_one, sweep_panel
+from .simd import LANES, load, maximum, minimum, shift_in, splat, store
+from .sweep import ERROR, NORM, RADIUS, Probes, lay_out, retire
 
 
 class Tally(NamedTuple):
@@ -55,11 +58,11 @@ def make_tally(count: int, k: int, room: int) -> Tally:
 @inline
 def _insert_guess(tally: Tally, query: int, guess: float, length: int) -> None:
     """Insert into the first `length` places of a sorted list, without a branch on the values."""
-    start, before = query * tally.guesses.shape[1], splat(np.float32(-np.inf), LANES)
+    start, previous = query * tally.guesses.shape[1], splat(np.float32(-np.inf), LANES)
     for at in range(start, start + length, LANES):
         old = load(tally.guesses, at, LANES)
-        store(tally.guesses, at, maximum(shift_in(old, before), minimum(old, guess)))
-        before = old
+        store(tally.guesses, at, maximum(shift_in(old, previous), minimum(old, guess)))
+        previous = old
 
 
 @inline
@@ -68,10 +71,10 @@ def _insert_key(tally: Tally, query: int, value: float, row: int) -> None:
     keys_before, ids_before = splat(-np.inf, LANES), new_ids
     for at in range(start, start + tally.k, LANES):
         keys, ids = load(tally.keys, at, LANES), load(tally.ids, at, LANES)
-        low_keys, low_ids, _, _ = earlier(keys, ids, new_keys, new_ids)
-        _, _, high_keys, high_ids = earlier(shift_in(keys, keys_before), shift_in(ids, ids_before), low_keys, low_ids)
-        store(tally.keys, at, high_keys)
-        store(tally.ids, at, high_ids)
+        above, above_ids = shift_in(keys, keys_before), shift_in(ids, ids_before)
+        moves, further = before(new_keys, new_ids, keys, ids), before(new_keys, new_ids, above, above_ids)
+        store(tally.keys, at, pick(further, above, pick(moves, new_keys, keys)))
+        store(tally.ids, at, pick(further, above_ids, pick(moves, new_ids, ids)))
         keys_before, ids_before = keys, ids
 
 
@@ -87,7 +90,7 @@ def _prune(held: np.ndarray, lowers: np.ndarray, count: int, radius: float) -> n
 
 @inline
 def _exact_radius(bench: Bench, frame: Placement, tally: Tally, query: int) -> Any:
-    return np.float32(np.sqrt(to_squares(bench, tally.keys[query, tally.k - 1])) * frame.unit * PAD)
+    return np.float32(apart(bench, tally.keys[query, tally.k - 1]) * frame.unit * PAD)
 
 
 @routine
@@ -113,7 +116,7 @@ def _refine(bench: Bench, frame: Placement, queries: Rows, rows: Rows, codes: Wo
 
 @inline
 def _hold(
-    probes: Probes, scales: np.ndarray, codes: Words, schedule: Schedule, tally: Tally, hit: int, rank: int
+    probes: Probes, scales: np.ndarray, codes: Words, schedule: Schedule, tally: Tally, hit: int, rank: int, power: Any
 ) -> np.intp:
     """Add a hit to its query's tally, and return the query."""
     query, position = np.uintp(probes.hits[hit, 0]), np.uintp(probes.hits[hit, 1])
@@ -121,12 +124,14 @@ def _hold(
     errors = probes.terms[ERROR, query] + codes.errors[position]
     inner = np.float32(probes.hits[hit, 2]) * scales[query] * codes.scales[position]
     square = max(norms - (inner + inner), np.float32(0))
+    lower, guess = np.sqrt(square), np.sqrt(square + np.float32(3 * schedule.delta) * norms + errors * errors)
+    if power is not None:
+        lower, guess = gaps.apart(probes.hits[hit, 2], schedule.delta, power)
     count = np.uintp(tally.counts[query])
     tally.held[query, count] = position
-    tally.lowers[query, count] = np.sqrt(square) * np.float32(1 / PAD) - errors
+    tally.lowers[query, count] = lower * np.float32(1 / PAD) - errors
     tally.counts[query] += 1
     if rank:
-        guess = np.sqrt(square + np.float32(3 * schedule.delta) * norms + errors * errors)
         _insert_guess(tally, np.intp(query), guess + np.float32(schedule.margin) * errors, tally.k)
         probes.terms[RADIUS, query] = min(probes.terms[RADIUS, query], tally.guesses[query, np.uintp(rank - 1)])
     return np.intp(query)
@@ -144,6 +149,7 @@ def nearest(
     schedule: Schedule,
     tally: Tally,
     start: int,
+    power: Any,
 ) -> None:
     lay_out(probes, query_codes)
     count, step, room = len(tally.counts), PANEL if probes.paneled else 1, tally.held.shape[1]
@@ -157,12 +163,9 @@ def nearest(
                     position = done
                     break
             while position < stop:
-                if probes.paneled:
-                    position, hits = sweep_panel(probes, first, codes, bench.features, position, stop)
-                else:
-                    position, hits = sweep_one(probes, first, codes, position, stop)
+                position, hits = advance(probes, first, codes, bench.features, position, stop, power)
                 for hit in range(hits):
-                    query = _hold(probes, query_codes.scales, codes, schedule, tally, hit, rank)
+                    query = _hold(probes, query_codes.scales, codes, schedule, tally, hit, rank, power)
                     if tally.counts[query] < room:
                         continue
                     waiting = tally.counts[query] = _prune(tally.held[query], tally.lowers[query], room, radii[query])

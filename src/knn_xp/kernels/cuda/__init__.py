@@ -3,6 +3,7 @@
 The number of features is compiled in. No count of rows or queries is, so a new one compiles nothing.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,13 +11,17 @@ import torch
 from triton import cdiv, next_power_of_2
 
 from ...arrays import Kind
-from ...metrics import Embedded, Metric
-from .. import bounds
+from ...metrics import Metric, Spatial
+from ...threads import spans
+from .. import FAMILIES, bounds, portable
 from ..bounds import Codes, Frame
+from ..portable import boxes_at, build_tree, sort_pairs, tree_near
 from ..protocol import Leaders, Survivors
-from . import encoding, keys, marks
+from . import encoding, gaps, keys, marks
 from . import rows as reading
+from .trees import tree_nearest
 
+__all__ = ["boxes_at", "build_tree", "sort_pairs", "tree_near", "tree_nearest"]
 NAME = "triton"
 GROUP = SMALLEST_GROUP = encoding.GROUP.value
 TILE_BYTES = (0, 20)
@@ -28,54 +33,37 @@ _PROGRAMS = 1056
 _FUSED = {"enable_fp_fusion": True}
 
 
-def precisions(kind: Kind, features: int) -> tuple[str, ...]:
+def precisions(kind: Kind, metric: Spatial, features: int) -> tuple[str, ...]:
+    if metric.power != 2:
+        return ("float32",)
     # With few features the products are not the cost, and float16 leaves fewer survivors.
     return ("int8", "float16") if features > 64 else ("float16",)
 
 
-def is_ready(screening: bool) -> bool:
-    return True
-
-
-def _keys(metric: Metric, queries: Any, rows: Any, shape: tuple[int, ...], *listed: Any) -> Any:
-    out = torch.empty(shape, dtype=torch.float64, device=rows.device)
-    per_program, columns = reading.shape(rows.shape[1], 8)  # chunks fold within a thread, which costs least
-    ids = [side.to(torch.int64).contiguous() for side in listed] or [out.view(torch.int64)]
-    keys.pair_keys[(cdiv(out.numel(), per_program),)](
-        *map(reading.readable, (queries, rows)),
-        *reading.vectors(metric, out),
-        *(ids[0], ids[-1], out, out.numel(), max(1, shape[-1]), len(listed)),
-        *(
-            metric.family,
-            rows.shape[1],
-            per_program,
-            columns,
-            reading.form(metric, queries),
-            reading.form(metric, rows),
-        ),
-        enable_fp_fusion=False,
-    )
-    return out
-
-
 def pair_keys(metric: Metric, queries: Any, rows: Any, query_ids: Any, row_ids: Any, scratch: int) -> Any:
-    return _keys(metric, queries, rows, row_ids.shape, query_ids, row_ids)
+    if metric.family not in FAMILIES[NAME]:
+        return portable.pair_keys(metric, queries, rows, query_ids, row_ids, scratch)
+    return keys.launch(metric, queries, rows, row_ids.shape, query_ids, row_ids)
 
 
 def table_keys(metric: Metric, queries: Any, rows: Any, ids: Any, scratch: int) -> Any:
-    return _keys(metric, queries, rows, ids.shape, ids)
+    if metric.family not in FAMILIES[NAME]:
+        return portable.table_keys(metric, queries, rows, ids, scratch)
+    return keys.launch(metric, queries, rows, ids.shape, ids)
 
 
 def block_keys(metric: Metric, queries: Any, rows: Any, scratch: int) -> Any:
-    return _keys(metric, queries, rows, (len(queries), len(rows)))
+    if metric.family not in FAMILIES[NAME]:
+        return portable.block_keys(metric, queries, rows, scratch)
+    return keys.launch(metric, queries, rows, (len(queries), len(rows)))
 
 
 def blank_codes(precision: str, ids: Any, features: int) -> Codes:
-    """A code takes 32, 64 or a multiple of 128 bytes, as tensor cores like."""
+    """A code for products takes 32, 64 or a multiple of 128 bytes, as tensor cores like."""
     dtype, groups = getattr(torch, precision), cdiv(len(ids), GROUP)
     size = features * dtype.itemsize
     pitch = (max(32, next_power_of_2(size)) if size <= 128 else cdiv(size, 128) * 128) // dtype.itemsize
-    values = torch.empty((groups * GROUP, pitch), dtype=dtype, device=ids.device)
+    values = ids.new_empty((groups * GROUP, features if precision == "float32" else pitch), dtype=dtype)
     scales, norms, errors = values.new_empty((3, groups * GROUP), dtype=torch.float32)
     return Codes(precision, ids, values, scales, norms, errors, values.new_zeros((2, groups), dtype=torch.int32))
 
@@ -84,36 +72,48 @@ def _arrays(codes: Codes) -> tuple[Any, ...]:
     return codes.values, codes.scales, codes.norms, codes.errors
 
 
-def encode(metric: Embedded, frame: Frame, rows: Any, codes: Codes, span: slice, scratch: int) -> None:
+def encode(metric: Spatial, frame: Frame, rows: Any, codes: Codes, span: slice, scratch: int) -> None:
     features, stop = rows.shape[1], len(codes.norms) if span.stop == codes.size else span.stop
-    rounding, (per_program, columns) = bounds.rounding(codes.precision, features), reading.shape(features, 2)
-    encoding.encode[(cdiv(stop - span.start, per_program),)](
-        *(reading.readable(rows), *reading.vectors(metric, frame.gain), frame.centre, frame.gain),
+    rounding, (height, columns) = bounds.rounding(codes.precision, features, metric.power), reading.shape(features, 2)
+    numbers = frame.gain  # a number in a launch becomes float32, so those that need more go in an array
+    if metric.family in ("cosine", "inner_product"):
+        numbers = frame.gain.new_full((2,), frame.unit)
+        numbers[1:].fill_(metric.parameter)
+    encoding.encode[(cdiv(stop - span.start, height),)](
+        *(reading.readable(rows), reading.vectors(metric, frame.gain), (frame.centre, frame.gain, numbers)),
         *(codes.ids, *_arrays(codes), codes.worst, span.start, stop, codes.size, codes.worst.shape[1]),
-        # These become float32. Past its range they mean that no row has a code.
-        *(min(frame.unit * frame.unit, 2.0**100), min(frame.floor, 2.0**100)),
-        *(rounding.grow, rounding.spill, rounding.delta),
-        *(metric.family, features, codes.values.shape[1], per_program, columns, reading.form(metric, rows)),
+        *(min(frame.floor, 2.0**100), rounding.grow, rounding.spill, rounding.delta),
+        *(metric.family, features, codes.values.shape[1], height, columns, reading.form(metric, rows)),
         **_FUSED,
     )
 
 
-def _slim(codes: Codes) -> tuple[int, int]:
-    """Return the pitch of the codes, and the columns that a kernel without tensor cores takes at a time."""
-    return codes.values.shape[1], min(64, codes.values.shape[1])
+def _slim(metric: Spatial, codes: Codes) -> tuple[str, int, int]:
+    """Return the sum, the pitch, and the columns at a time, for the kernels that do without tensor cores."""
+    return "products" if metric.power == 2 else metric.family, codes.values.shape[1], min(64, codes.values.shape[1])
 
 
-def near(queries: Codes, rows: Codes, radius: Any) -> Any:
-    out, groups = torch.empty((queries.size, rows.size), dtype=torch.uint8, device=radius.device), rows.worst.shape[1]
-    sides = _arrays(queries), _arrays(rows)
-    radius = radius.float().contiguous()
-    marks.near[(queries.size * groups,)](*sides, radius, out, rows.size, groups, *_slim(rows), **_FUSED)
-    return out.view(torch.bool)
+def near(metric: Spatial, queries: Codes, rows: Codes, radius: Any, room: int) -> Iterator[tuple[Any, Any]]:
+    count, size, groups, radius = queries.size, rows.size, rows.worst.shape[1], radius.float().contiguous()
+    width = max(1, min(size, room // (128 * count)))
+    held = Survivors(radius.new_zeros(count, dtype=torch.int32), *radius.new_empty((2, count, cdiv(width, 4) * 4)))
+    held = held._replace(positions=held.positions.view(torch.int32))
+    for span in spans(groups * GROUP, max(1, room // (32 * count)) * GROUP):
+        screen(metric, queries, rows, span, GROUP, 1).collect(radius, held, 0)
+    full = held.counts > held.positions.shape[1]
+    filled = torch.arange(held.positions.shape[1], device=radius.device) < held.counts.masked_fill(full, 0)[:, None]
+    yield filled.nonzero()[:, 0], held.positions[filled].long()
+    for chosen in full.nonzero()[:, 0].split(max(1, room // (128 * size))):
+        out, sides = chosen.new_empty((len(chosen), size), dtype=torch.uint8), (_arrays(queries), _arrays(rows))
+        marks.near[(len(chosen) * groups,)](*sides, radius, chosen, out, size, groups, *_slim(metric, rows), **_FUSED)
+        places, positions = out.nonzero(as_tuple=True)
+        yield chosen[places], positions
 
 
 class Tile(NamedTuple):
     """The two least marks of some queries in each group of a span of codes, as groups x queries."""
 
+    metric: Spatial
     queries: Codes
     codes: Codes
     first_group: int
@@ -137,7 +137,8 @@ class Tile(NamedTuple):
             *(count, size, self.first_group, groups, self.codes.worst.shape[1], room, most, height, 16),
             **_FUSED,
         )
-        marks.rescan[(count,)](*sides, radius, tuple(held), reopened, size, room, most, *_slim(self.codes), **_FUSED)
+        slim = _slim(self.metric, self.codes)
+        marks.rescan[(count,)](*sides, radius, tuple(held), reopened, size, room, most, *slim, **_FUSED)
         return held
 
 
@@ -160,18 +161,25 @@ def _shared_memory(device: torch.device) -> int:
 _compiled: set[tuple[Any, ...]] = set()
 
 
-def screen(queries: Codes, rows: Codes, span: slice, group: int, k: int) -> Tile:
+def screen(metric: Spatial, queries: Codes, rows: Codes, span: slice, group: int, k: int) -> Tile:
     count, groups, values = queries.size, (span.stop - span.start) // GROUP, rows.values
-    height, pitch = _NARROW if count <= 2 * _NARROW else _WIDE, values.shape[1]
+    height, pitch = _NARROW if count <= 2 * _NARROW and metric.power == 2 else _WIDE, values.shape[1]
     # Runs are short enough to keep the GPU busy, and to hold few of a query's neighbours each.
     run = max(1, min(64, groups * cdiv(count, height) // _PROGRAMS, groups // (8 * k)))
     firsts, seconds = torch.empty((2, groups, cdiv(count, 16) * 16), dtype=torch.int32, device=values.device)
     runs = torch.empty((count, cdiv(groups, run)), dtype=torch.int64, device=values.device)
     depth, stages = screen_shape(pitch, values.element_size(), _shared_memory(values.device))
     arguments = (_arrays(queries), _arrays(rows), firsts, seconds, runs, count, span.start // GROUP, groups, run)
+    tile, grid = (
+        Tile(metric, queries, rows, span.start // GROUP, firsts, seconds, runs),
+        (cdiv(count, height) * runs.shape[1],),
+    )
+    if metric.power != 2:
+        gaps.least_gaps[grid](*arguments, metric.family, pitch, **_FUSED)
+        return tile
     options = {"num_stages": stages, **_FUSED}
     if (variant := (values.device, values.dtype, pitch)) not in _compiled:  # an empty grid only compiles
         marks.least_marks[(0,)](*arguments, pitch, depth, _NARROW + _WIDE - height, **options)
         _compiled.add(variant)
-    marks.least_marks[(cdiv(count, height) * runs.shape[1],)](*arguments, pitch, depth, height, **options)
-    return Tile(queries, rows, span.start // GROUP, firsts, seconds, runs)
+    marks.least_marks[grid](*arguments, pitch, depth, height, **options)
+    return tile

@@ -1,9 +1,14 @@
 """Float64 keys, with the very bits of `metrics`. Launch without fused multiply-add."""
 
+from typing import Any
+
+import torch
 import triton
 import triton.language as tl
 
+from ...metrics import Metric
 from ..protocol import NO_ROW
+from . import rows as reading
 from .rows import WEIGHTED, double, read, read_scaled, rescaling, vector
 
 _NO_ROW = tl.constexpr(NO_ROW)
@@ -20,6 +25,8 @@ def _terms(pair, columns, TERM: tl.constexpr, D: tl.constexpr, A: tl.constexpr, 
         if WEIGHTED & A:
             terms *= vector(vectors[0], columns, D)
         terms = terms * terms if TERM == "squares" else tl.abs(terms)
+        if WEIGHTED & A:
+            terms *= vector(vectors[2], columns, D)
     return terms
 
 
@@ -66,8 +73,7 @@ def _fold(pair, TERM: tl.constexpr, D: tl.constexpr, C: tl.constexpr, A: tl.cons
 def pair_keys(
     queries,
     rows,
-    weights,
-    centre,
+    vectors,
     query_ids,
     row_ids,
     out,
@@ -92,7 +98,7 @@ def pair_keys(
         row = tl.load(row_ids + places, inside, 0)
     else:
         row = places % width
-    live, vectors = inside & (row != _NO_ROW), (weights, centre)
+    live = inside & (row != _NO_ROW)
     a, b = queries + query * D, rows + row * D
     if FAMILY == "cosine":
         a_factors, b_factors = rescaling(a, live, vectors, D, C, A), rescaling(b, live, vectors, D, C, B)
@@ -100,6 +106,23 @@ def pair_keys(
         lengths = _fold((a, a, a_factors, a_factors, live, vectors), "products", D, C, A, A)
         lengths *= _fold((b, b, b_factors, b_factors, live, vectors), "products", D, C, B, B)
         keys = 0.0 - inner * tl.abs(inner) / tl.where(lengths > 0, lengths, 1.0)
+    elif FAMILY == "inner_product":
+        ones = tl.full((R,), 1.0, tl.float64)
+        keys = 0.0 - _fold((a, b, ones, ones, live, vectors), "products", D, C, A, B)
     else:
         keys = _fold((a, b, live, live, live, vectors), FAMILY, D, C, A, B)
     tl.store(out + places, tl.where(live, keys, double(float("inf"))), inside)
+
+
+def launch(metric: Metric, queries: Any, rows: Any, shape: tuple[int, ...], *listed: Any) -> Any:
+    """Return keys of this `shape`, for the ids of rows, or of queries and rows, that are `listed`."""
+    out, features = torch.empty(shape, dtype=torch.float64, device=rows.device), rows.shape[1]
+    per_program, columns = reading.shape(features, 8)  # chunks fold within a thread, which costs least
+    ids = [side.to(torch.int64).contiguous() for side in listed] or [out.view(torch.int64)]
+    pair_keys[(triton.cdiv(out.numel(), per_program),)](
+        *(reading.readable(queries), reading.readable(rows), reading.vectors(metric, out)),
+        *(ids[0], ids[-1], out, out.numel(), max(1, shape[-1]), len(listed)),
+        *(metric.family, features, per_program, columns, reading.form(metric, queries), reading.form(metric, rows)),
+        enable_fp_fusion=False,
+    )
+    return out

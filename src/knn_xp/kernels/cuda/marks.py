@@ -19,6 +19,34 @@ def _padded(count):
     return (count + 15) // 16 * 16
 
 
+@triton.jit
+def two_least(scores):
+    """Return the two least marks of each row of queries x members."""
+    marks = (scores.to(tl.int32, bitcast=True) & -GROUP) | tl.arange(0, GROUP)[None, :]
+    first = tl.min(marks, 1)
+    # Less the first and one more, the first wraps round to the greatest unsigned number.
+    gap = tl.min((marks + (-1 - first)[:, None]).to(tl.uint32, bitcast=True), 1)
+    return first, first + 1 + gap.to(tl.int32, bitcast=True)
+
+
+@triton.jit
+def store_marks(firsts, seconds, group, queries, count, first, second):
+    places = tl.cast(group, tl.int64) * _padded(count) + queries
+    tl.store(firsts + places, first, queries < count)
+    tl.store(seconds + places, second, queries < count)
+
+
+@triton.jit
+def store_leader(leaders, queries, count, part, parts, mark, group):
+    position = (group * GROUP + (mark & (GROUP - 1))).to(tl.int64)
+    tl.store(leaders + queries.to(tl.int64) * parts + part, mark.to(tl.int64) << 32 | position, queries < count)
+
+
+@triton.jit
+def join_gaps(sums, gaps, FAMILY: tl.constexpr):
+    return tl.maximum(sums, tl.abs(gaps)) if FAMILY == "largest" else sums + tl.abs(gaps)
+
+
 @triton.jit(do_not_specialize=["count", "first_group", "groups", "run"])
 def least_marks(
     probes,
@@ -37,7 +65,7 @@ def least_marks(
     """Score Q queries against a `run` of groups, DEPTH columns at a time. `leaders` gets the run's least mark."""
     blocks = tl.cdiv(count, Q)
     part, queries = tl.program_id(0) // blocks, tl.program_id(0) % blocks * Q + tl.arange(0, Q)
-    inside, members, columns = queries < count, tl.arange(0, GROUP), tl.arange(0, DEPTH)
+    members, columns = tl.arange(0, GROUP), tl.arange(0, DEPTH)
     held = tl.minimum(queries, count - 1)
     probe_at = probes[0] + held.to(tl.int64)[:, None] * PITCH + columns[None, :]
     offsets = members[:, None] * PITCH + columns[None, :]
@@ -58,17 +86,10 @@ def least_marks(
                 sums = tl.dot(tl.load(probe_at + at), tl.trans(tl.load(code_at + at)), sums, out_dtype=SUM)
         scores = w[:, None] * tl.load(codes[2] + start + members)[None, :] + base[:, None]
         scores -= sums.to(tl.float32) * tl.load(codes[1] + start + members)[None, :]
-        marks = (scores.to(tl.int32, bitcast=True) & -GROUP) | members[None, :]
-        first = tl.min(marks, 1)
-        # Less the first and one more, the first wraps round to the greatest unsigned number.
-        gap = tl.min((marks + (-1 - first)[:, None]).to(tl.uint32, bitcast=True), 1)
-        places = tl.cast(group, tl.int64) * _padded(count) + queries
-        tl.store(firsts + places, first, inside)
-        tl.store(seconds + places, first + 1 + gap.to(tl.int32, bitcast=True), inside)
+        first, second = two_least(scores)
+        store_marks(firsts, seconds, group, queries, count, first, second)
         best, best_group = tl.minimum(first, best), tl.where(first < best, group, best_group)
-    position = (first_group + best_group) * GROUP + (best & (GROUP - 1))
-    places = queries.to(tl.int64) * tl.cdiv(groups, run) + part
-    tl.store(leaders + places, best.to(tl.int64) << 32 | position.to(tl.int64), inside)
+    store_leader(leaders, queries, count, part, tl.cdiv(groups, run), best, first_group + best_group)
 
 
 @triton.jit
@@ -128,21 +149,30 @@ def collect(
 
 
 @triton.jit
-def _lowers(probes, codes, query, positions, PITCH: tl.constexpr, C: tl.constexpr):
+def _lowers(probes, codes, query, positions, FAMILY: tl.constexpr, PITCH: tl.constexpr, C: tl.constexpr):
     """Bound from below one query's distances to the rows of a group, without tensor cores."""
     SUM: tl.constexpr = tl.int32 if codes[0].dtype.element_ty == tl.int8 else tl.float32
     sums = tl.zeros((GROUP,), SUM)
-    for first in range(0, PITCH, C):
-        columns = first + tl.arange(0, C)
-        values = tl.load(codes[0] + positions[:, None] * PITCH + columns[None, :]).to(SUM)
-        sums += tl.sum(values * tl.load(probes[0] + query * PITCH + columns).to(SUM)[None, :], 1)
-    inner = sums.to(tl.float32) * tl.load(codes[1] + positions) * tl.load(probes[1] + query)
-    square = tl.load(probes[2] + query) + tl.load(codes[2] + positions) - 2 * inner
-    return tl.sqrt(tl.maximum(square, 0.0)) * (1 / _PAD) - tl.load(codes[3] + positions) - tl.load(probes[3] + query)
+    if FAMILY == "products":
+        for first in range(0, PITCH, C):
+            columns = first + tl.arange(0, C)
+            values = tl.load(codes[0] + positions[:, None] * PITCH + columns[None, :]).to(SUM)
+            sums += tl.sum(values * tl.load(probes[0] + query * PITCH + columns).to(SUM)[None, :], 1)
+        inner = sums.to(tl.float32) * tl.load(codes[1] + positions) * tl.load(probes[1] + query)
+        apart = tl.sqrt(tl.maximum(tl.load(probes[2] + query) + tl.load(codes[2] + positions) - 2 * inner, 0.0))
+    else:
+        code_at = codes[0] + positions // GROUP * GROUP * PITCH + positions % GROUP
+        probe_at = probes[0] + query // GROUP * GROUP * PITCH + query % GROUP
+        for feature in range(PITCH):
+            sums = join_gaps(sums, tl.load(code_at + feature * GROUP) - tl.load(probe_at + feature * GROUP), FAMILY)
+        apart = sums * (1 - (PITCH + 16) * 2.0**-23)
+    return apart * (1 / _PAD) - tl.load(codes[3] + positions) - tl.load(probes[3] + query)
 
 
 @triton.jit(do_not_specialize=["size", "room", "most"])
-def rescan(probes, codes, radii, held, reopened, size, room, most, PITCH: tl.constexpr, C: tl.constexpr):
+def rescan(
+    probes, codes, radii, held, reopened, size, room, most, FAMILY: tl.constexpr, PITCH: tl.constexpr, C: tl.constexpr
+):
     """Score one query's listed groups again. A query that listed more than `most` counts as overflowed."""
     query = tl.program_id(0).to(tl.int64)
     listed, filled = tl.load(reopened[0] + query), tl.load(held[0] + query)
@@ -151,7 +181,7 @@ def rescan(probes, codes, radii, held, reopened, size, room, most, PITCH: tl.con
     at = 0
     while (at < listed) & (total <= room):
         positions = tl.load(reopened[1] + query * most + at).to(tl.int64) * GROUP + tl.arange(0, GROUP)
-        lowers = _lowers(probes, codes, query, positions, PITCH, C)
+        lowers = _lowers(probes, codes, query, positions, FAMILY, PITCH, C)
         passed = (lowers <= radius) & (positions < size)
         slots = total + tl.cumsum(passed.to(tl.int32), 0) - 1
         tl.store(held[1] + query * room + slots, positions.to(tl.int32), passed & (slots < room))
@@ -161,9 +191,11 @@ def rescan(probes, codes, radii, held, reopened, size, room, most, PITCH: tl.con
     tl.store(held[0] + query, total)
 
 
-@triton.jit(do_not_specialize=["size", "groups"])
-def near(probes, codes, radii, out, size, groups, PITCH: tl.constexpr, C: tl.constexpr):
-    query = (tl.program_id(0) // groups).to(tl.int64)
+@triton.jit(do_not_specialize=["size", "groups"], do_not_specialize_on_alignment=["chosen"])
+def near(probes, codes, radii, chosen, out, size, groups, FAMILY: tl.constexpr, PITCH: tl.constexpr, C: tl.constexpr):
+    """Mark, for each `chosen` query, every row that may lie within its radius."""
+    place = (tl.program_id(0) // groups).to(tl.int64)
+    query = tl.load(chosen + place)
     positions = (tl.program_id(0) % groups).to(tl.int64) * GROUP + tl.arange(0, GROUP)
-    passed = _lowers(probes, codes, query, positions, PITCH, C) <= tl.load(radii + query) * _PAD
-    tl.store(out + query * size + positions, passed.to(tl.uint8), positions < size)
+    passed = _lowers(probes, codes, query, positions, FAMILY, PITCH, C) <= tl.load(radii + query) * _PAD
+    tl.store(out + place * size + positions, passed.to(tl.uint8), positions < size)

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 from ...metrics import Metric
-from ...metrics.cosine import RESCALING
+from ...metrics.angles import RESCALING
 
 #: The values that one program of an elementwise kernel holds at a time.
 VALUES = 1024
@@ -29,9 +29,9 @@ def readable(rows: torch.Tensor) -> torch.Tensor:
     return rows.contiguous() if stand_in is None else rows.contiguous().view(stand_in)
 
 
-def vectors(metric: Metric, stand_in: torch.Tensor) -> tuple[Any, Any]:
-    """Return the metric's weights and centre, or a float64 `stand_in` that is never read."""
-    return (stand_in, stand_in) if metric.weights is None else (metric.weights, metric.centre)
+def vectors(metric: Metric, stand_in: torch.Tensor) -> tuple[Any, ...]:
+    """Return the metric's weights, centre and factors, or a float64 `stand_in` that is never read."""
+    return (stand_in,) * 3 if metric.weights is None else (metric.weights, metric.centre, metric.factors)
 
 
 def shape(features: int, chunks: int) -> tuple[int, int]:

@@ -1,22 +1,21 @@
-"""The inner loops in Array API calls: the reference for the tuned twins, and the path that runs everywhere."""
+"""Encode rows, and screen them by a matrix product."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..arrays import Array, Kind, namespace, ops
-from ..metrics import Embedded, Metric
-from ..threads import spans
-from . import bounds
-from .bounds import Codes, Frame
-from .protocol import NO_ROW, Leaders, Survivors
+from ...arrays import Array, Kind, namespace, ops
+from ...metrics import Spatial
+from ...threads import spans
+from .. import bounds
+from ..bounds import Codes, Frame
+from ..protocol import Leaders, Survivors
+from .keys import TERM_BYTES
 
-NAME = "portable"
 #: Codes are padded to a multiple of this many rows, which is also the largest group.
 GROUP = 64
 SMALLEST_GROUP = 1
 #: The bytes that a tile takes for each score, and for each group.
 TILE_BYTES = (4, 24)
-#: The most that one feature of one pair takes while its key is computed.
-_TERM_BYTES = 48
 
 
 class _Layout(NamedTuple):
@@ -39,40 +38,11 @@ _LAYOUTS = {
 }
 
 
-def precisions(kind: Kind, features: int) -> tuple[str, ...]:
+def precisions(kind: Kind, metric: Spatial, features: int) -> tuple[str, ...]:
     """Name the types of code to screen in, narrowest first."""
+    if metric.power != 2:
+        return ()
     return ("float16", "float32") if ops.has_half_products(kind) else ("float32",)
-
-
-def pair_keys(metric: Metric, queries: Array, rows: Array, query_ids: Array, row_ids: Array, scratch: int) -> Array:
-    """Return the key of each pair ``queries[query_ids[i]], rows[row_ids[i]]``, using about `scratch` bytes."""
-    keys = ops.empty((row_ids.shape[0],), namespace(rows).float64, rows)
-    for span in spans(row_ids.shape[0], scratch // (_TERM_BYTES * rows.shape[1])):
-        a, b = ops.take(queries, query_ids[span]), ops.take(rows, row_ids[span])
-        keys[span] = metric.keys(ops.as_float64(a), ops.as_float64(b))
-    return keys
-
-
-def table_keys(metric: Metric, queries: Array, rows: Array, ids: Array, scratch: int) -> Array:
-    """Return the key between each query and each row in its row of `ids`."""
-    xp, places = namespace(ids), ops.where_true(ids != NO_ROW)
-    keys = pair_keys(metric, queries, rows, places // ids.shape[1], ops.take(ops.flat(ids), places), scratch)
-    return xp.reshape(
-        ops.put(ops.full((ids.shape[0] * ids.shape[1],), xp.inf, xp.float64, ids), places, keys), ids.shape
-    )
-
-
-def block_keys(metric: Metric, queries: Array, rows: Array, scratch: int) -> Array:
-    """Return the queries x rows matrix of keys, using about `scratch` bytes more."""
-    (count, features), size = queries.shape, rows.shape[0]
-    keys, pairs = ops.empty((count, size), namespace(rows).float64, rows), scratch // (_TERM_BYTES * features)
-    for columns in spans(size, pairs):
-        block = ops.as_float64(rows[columns, :])
-        if features < min(block.shape[0], 16 * count):  # the copy pays for itself in longer loops
-            block = ops.column_major(block)
-        for span in spans(count, pairs // block.shape[0]):
-            keys[span, columns] = metric.keys(ops.as_float64(queries[span, None, :]), block[None, :, :])
-    return keys
 
 
 def blank_codes(precision: str, ids: Array, features: int) -> Codes:
@@ -86,7 +56,7 @@ def blank_codes(precision: str, ids: Array, features: int) -> Codes:
     return Codes(precision, ids, values, None, sides[0, :], sides[1, :])
 
 
-def points(metric: Embedded, frame: Frame, rows: Array) -> tuple[Array, Array]:
+def points(metric: Spatial, frame: Frame, rows: Array) -> tuple[Array, Array]:
     """Return the float64 points of `rows`, and any squared length that each has on an axis of its own."""
     embedded, aside = metric.embed(ops.as_float64(rows))
     placed = embedded - frame.centre
@@ -94,14 +64,14 @@ def points(metric: Embedded, frame: Frame, rows: Array) -> tuple[Array, Array]:
     return placed, namespace(rows).zeros_like(placed[:, 0]) if aside is None else aside * frame.unit * frame.unit
 
 
-def encode(metric: Embedded, frame: Frame, rows: Array, codes: Codes, span: slice, scratch: int) -> None:
+def encode(metric: Spatial, frame: Frame, rows: Array, codes: Codes, span: slice, scratch: int) -> None:
     """Fill in `span` of `codes`, using about `scratch` bytes."""
-    for part in spans(span.stop - span.start, scratch // (_TERM_BYTES * rows.shape[1])):
+    for part in spans(span.stop - span.start, scratch // (TERM_BYTES * rows.shape[1])):
         _encode_block(metric, frame, rows, codes, slice(span.start + part.start, span.start + part.stop))
 
 
-def _encode_block(metric: Embedded, frame: Frame, rows: Array, codes: Codes, span: slice) -> None:
-    xp, features, layout = namespace(rows), rows.shape[1], _LAYOUTS[codes.precision]
+def _encode_block(metric: Spatial, frame: Frame, rows: Array, codes: Codes, span: slice) -> None:
+    xp, features, layout = namespace(rows), frame.centre.shape[0], _LAYOUTS[codes.precision]
     rounding, dtype = bounds.rounding(codes.precision, features), codes.values.dtype
     placed, aside = points(metric, frame, ops.take(rows, codes.ids[span]))
     squares = ops.squared_lengths(placed) + aside
@@ -136,15 +106,6 @@ def scores(queries: Codes, rows: Codes, span: slice) -> Array:
     return ops.product(probes, rows.values[span, :])
 
 
-def near(queries: Codes, rows: Codes, radius: Array) -> Array:
-    """Return a queries x codes mask that is true at least where a row lies within the query's `radius`."""
-    count, size = queries.size, rows.size
-    limits = bounds.limit(
-        radius[:, None], queries.norms[:count, None], queries.errors[:count, None], rows.errors[:size]
-    )
-    return scores(queries, rows, slice(0, size)) <= limits
-
-
 class Tile(NamedTuple):
     """The scores of some queries against a span of codes, in groups. Member j of group g is code j·groups + g."""
 
@@ -164,12 +125,11 @@ class Tile(NamedTuple):
         norms, errors = (_greatest(side, pools) for side in (self.codes.norms[self.span], self.errors))
         return Leaders(None, xp.min(xp.reshape(self.minima, (count, -1, pools)), axis=1), norms, errors)
 
-    def collect(self, radius: Array, held: Survivors, scratch: int) -> Survivors:
-        """Add to `held` the codes that may lie within each query's `radius`."""
-        xp, (count, groups), width = namespace(radius), self.minima.shape, self.scores.shape[1]
-        norms, errors = self.queries.norms[:count], self.queries.errors[:count]
-        wanted = xp.where(held.counts > held.positions.shape[1], xp.nan, radius)
-        limits = bounds.limit(wanted[:, None], norms[:, None], errors[:, None], self.errors)
+    def passing(self, radius: Array, scratch: int) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield the queries, positions and scores of the pairs that may lie within the query's `radius`."""
+        (count, groups), width = self.minima.shape, self.scores.shape[1]
+        norms, errors = self.queries.norms[:count, None], self.queries.errors[:count, None]
+        limits = bounds.limit(radius[:, None], norms, errors, self.errors)
         every, members = ops.where_true(self.minima <= limits), ops.arange(width // groups, radius) * groups
         for part in spans(every.shape[0], scratch // (64 * members.shape[0])):
             opened = every[part]
@@ -179,11 +139,17 @@ class Tile(NamedTuple):
             if self.span.stop > self.codes.size:
                 passed &= places % width < self.codes.size - self.span.start
             kept = ops.where_true(passed)
-            places, scores = ops.take(ops.flat(places), kept), ops.take(ops.flat(scores), kept)
+            places = ops.take(ops.flat(places), kept)
             owners = places // width
-            positions = places - owners * width + self.span.start
-            both = ops.take(errors, owners) + ops.take(self.codes.errors, positions)
-            held = _append(held, owners, positions, bounds.lower(scores, ops.take(norms, owners), both))
+            yield owners, places - owners * width + self.span.start, ops.take(ops.flat(scores), kept)
+
+    def collect(self, radius: Array, held: Survivors, scratch: int) -> Survivors:
+        """Add to `held` the codes that may lie within each query's `radius`."""
+        xp, queries = namespace(radius), self.queries
+        wanted = xp.where(held.counts > held.positions.shape[1], xp.nan, radius)
+        for owners, positions, scores in self.passing(wanted, scratch):
+            both = ops.take(queries.errors, owners) + ops.take(self.codes.errors, positions)
+            held = _append(held, owners, positions, bounds.lower(scores, ops.take(queries.norms, owners), both))
         return held
 
 
@@ -205,9 +171,19 @@ def _append(held: Survivors, owners: Array, positions: Array, lowers: Array) -> 
     return Survivors(held.counts + xp.astype(edges[1:] - edges[:-1], xp.int32), *tables)
 
 
-def screen(queries: Codes, rows: Codes, span: slice, group: int, k: int) -> Tile:
+def screen(metric: Spatial, queries: Codes, rows: Codes, span: slice, group: int, k: int) -> Tile:
     """Score the codes in `span`, a whole number of groups."""
-    table = scores(queries, rows, span)
+    return tile(queries, rows, span, group, scores(queries, rows, span))
+
+
+def tile(queries: Codes, rows: Codes, span: slice, group: int, table: Array) -> Tile:
     xp = namespace(table)
     minima = xp.min(xp.reshape(table, (queries.size, group, -1)), axis=1)
     return Tile(queries, rows, span, table, minima, _greatest(rows.errors[span], minima.shape[1]))
+
+
+def near(metric: Spatial, queries: Codes, rows: Codes, radius: Array, room: int) -> Iterator[tuple[Array, Array]]:
+    """Yield the queries and positions of all pairs within the query's `radius`, and of a few more, in `room` bytes."""
+    for span in spans(rows.norms.shape[0], max(1, room // (8 * queries.size * GROUP)) * GROUP):
+        for owners, positions, _ in screen(metric, queries, rows, span, 16, 0).passing(radius, room // 4):
+            yield owners, positions

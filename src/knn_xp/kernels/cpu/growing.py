@@ -1,0 +1,146 @@
+"""Build a kd-tree by exact medians, sixteen rows at a time.
+
+Points are stored as features x rows. Node j of a level with w nodes holds places j·n // w to (j + 1)·n // w. The boxes
+of two siblings lie together: for each feature, both lows and then both highs.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+
+from ..protocol import Tree
+from .compiler import inline, kernel, routine
+from .masks import at_most, below, choose, count_bits, store_chosen, store_some
+from .rows import Rows, read_row
+from .simd import LANES, greatest, load, maximum, minimum, smallest, splat
+
+
+@inline
+def level_of(node: int) -> int:
+    return 63 - np.intp(leading_zeros(np.uint64(node)))
+
+
+@inline
+def span_of(tree: Tree, node: int) -> tuple[int, int]:
+    level, size = level_of(node), len(tree.ids) - LANES
+    place = node - (1 << level)
+    return place * size >> level, (place + 1) * size >> level
+
+
+@kernel
+def fill(tree: Tree, rows: Rows, buffer: np.ndarray, start: int, stop: int) -> None:
+    for place in range(start, stop):
+        read_row(rows, np.intp(tree.ids[np.uintp(place)]), buffer, np.intp(0))
+        for feature in range(rows.features):
+            tree.points[np.uintp(feature), np.uintp(place)] = buffer[np.uintp(feature)]
+
+
+@inline
+def _valid(at: int, stop: int) -> int:
+    return (1 << min(LANES, stop - at)) - 1
+
+
+@routine
+def _ranked(column: np.ndarray, start: int, stop: int, rank: int, spare: np.ndarray) -> tuple[Any, int]:
+    """Return the value with `rank` others before it, and how many of those equal it."""
+    values, seed = column, np.uint64(start + stop)
+    while stop - start > LANES:
+        seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        size = np.uint64(stop - start)
+        a = values[np.uint64(start) + ((seed >> np.uint64(32)) * size >> np.uint64(32))]
+        b = values[np.uint64(start) + ((seed & np.uint64(0xFFFFFFFF)) * size >> np.uint64(32))]
+        pivot = max(min(a, b), min(max(a, b), values[np.uintp(start + rank)]))
+        less = within = 0
+        for at in range(start, stop, LANES):
+            less += count_bits(below(load(values, at, LANES), pivot) & _valid(at, stop))
+            within += count_bits(at_most(load(values, at, LANES), pivot) & _valid(at, stop))
+        if less <= rank < within:
+            return pivot, rank - less
+        kept = 0
+        for at in range(start, stop, LANES):
+            chunk = load(values, at, LANES)
+            mask = (below(chunk, pivot) if rank < less else ~at_most(chunk, pivot)) & _valid(at, stop)
+            store_chosen(spare, kept, chunk, mask)
+            kept += count_bits(mask)
+        values, start, stop, rank = spare, 0, kept, rank if rank < less else rank - within
+    chunk, best, fewest = load(values, start, LANES), start, 0
+    for at in range(start, stop):
+        less = count_bits(below(chunk, values[np.uintp(at)]) & _valid(start, stop))
+        better = (less <= rank) & (less >= fewest)
+        best, fewest = at if better else best, less if better else fewest
+    return values[best], rank - fewest
+
+
+@inline
+def _partition(column: np.ndarray, start: int, stop: int, masks: np.ndarray, spare: np.ndarray) -> None:
+    """Move the marked values to the front, keeping their order."""
+    left, right = start, 0
+    for at in range(start, stop, LANES):
+        chunk, mask = load(column, at, LANES), np.intp(masks[np.uintp(at - start >> 4)])
+        rest = ~mask & _valid(at, stop)
+        store_chosen(column, left, chunk, mask)
+        store_chosen(spare, right, chunk, rest)
+        left, right = left + count_bits(mask), right + count_bits(rest)
+    for at in range(0, right, LANES):
+        store_some(column, left + at, load(spare, at, LANES), _valid(at, right))
+
+
+@inline
+def _ends(column: np.ndarray, start: int, stop: int) -> tuple[Any, Any]:
+    low = high = splat(column[np.uintp(start)], LANES)
+    for at in range(start, stop, LANES):
+        chunk = load(column, at, LANES)
+        low = choose(_valid(at, stop), minimum(low, chunk), low)
+        high = choose(_valid(at, stop), maximum(high, chunk), high)
+    return smallest(low), greatest(high)
+
+
+@routine
+def _split(tree: Tree, stretch: np.ndarray, node: int, masks: np.ndarray, spare: np.ndarray, ids: np.ndarray) -> None:
+    (start, middle), stop = span_of(tree, 2 * node), span_of(tree, node)[1]
+    axis, longest, side = 0, -1.0, node & 1
+    for feature in range(len(stretch)):
+        box = tree.boxes[node >> 1, feature]
+        length = (np.float64(box[2 + side]) - box[side]) * stretch[feature]
+        axis, longest = feature if length > longest else axis, max(length, longest)
+    column = tree.points[axis]
+    cut, ties = _ranked(column, start, stop, middle - start, spare)
+    tree.axes[node], tree.cuts[node] = axis, cut
+    for at in range(start, stop, LANES):
+        chunk = load(column, at, LANES)
+        mask = below(chunk, cut)
+        if ties:
+            equal = at_most(chunk, cut) & ~mask & _valid(at, stop)
+            while equal and ties:
+                mask, equal, ties = mask | (equal & -equal), equal & (equal - 1), ties - 1
+        masks[np.uintp(at - start >> 4)] = mask & _valid(at, stop)
+    for feature in range(len(stretch)):
+        _partition(tree.points[feature], start, stop, masks, spare)
+    _partition(tree.ids, start, stop, masks, ids)
+    for feature in range(len(stretch)):
+        box = tree.boxes[node, feature]
+        box[0], box[2] = _ends(tree.points[feature], start, middle)
+        box[1], box[3] = _ends(tree.points[feature], middle, stop)
+
+
+@kernel
+def grow(
+    tree: Tree, stretch: np.ndarray, top: int, levels: int, masks: np.ndarray, spare: np.ndarray, ids: np.ndarray
+) -> None:
+    """Split `top` and the nodes under it, depth first, down `levels`. `spare` and `ids` are one buffer, in two types."""
+    if top == 1:
+        for feature in range(len(stretch)):
+            box = tree.boxes[0, feature]
+            box[1], box[3] = _ends(tree.points[feature], 0, len(tree.ids) - LANES)
+    node = top
+    while levels:
+        _split(tree, stretch, node, masks, spare, ids)
+        if 2 * node < top << levels:
+            node *= 2
+            continue
+        while node & 1 and node != top:
+            node >>= 1
+        if node == top:
+            break
+        node += 1

@@ -1,0 +1,124 @@
+"""Estimate how long each method takes, in nanoseconds on one core. Only ratios matter.
+
+The CPU's figures are measured on AMD Zen 5. The GPU's are estimated from each step's memory traffic and launches.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..metrics import Metric, Norm, Spatial
+
+#: The sample that tells how many dimensions some rows fill.
+PROBE_ROWS, PROBE_QUERIES = 4096, 8
+
+
+class Shape(NamedTuple):
+    rows: int
+    queries: int
+    features: int
+    k: int
+
+
+class Estimate(NamedTuple):
+    #: Making the codes or the tree, which later searches are spared.
+    build: float
+    search: float
+
+
+class _Costs(NamedTuple):
+    """Each pair of numbers is (fixed, per feature)."""
+
+    direct: tuple[float, float]  # for each pair
+    products: tuple[float, float]  # for each pair
+    gaps: tuple[float, float]  # for each pair
+    encode: tuple[float, float]  # for each row
+    refine: tuple[float, float]  # for each neighbour
+    grow: tuple[float, float]  # for each row and level of a tree
+    walk: tuple[float, float]  # for each row or box that is tried
+    #: For each neighbour, times k.
+    sort: float
+    #: For each screened query, and each screened search.
+    query: float
+    start: float
+    #: The queries that a screen costs, however few there are.
+    fewest: int
+    #: The share of a feature's values that the narrowest code cannot tell apart.
+    coarseness: float
+
+
+#: By kernel, and whether on a GPU.
+_COSTS = {
+    ("portable", False): _Costs(
+        *((4, 1.5), (0.7, 0.01), (0, 0), (50, 2), (400, 3), (8, 3), (25, 12)), 0, 1000, 100_000, 4, 0.001
+    ),
+    ("numba", False): _Costs(
+        *((14, 0.12), (0.06, 0.003), (0.1, 0.024), (45, 0.3), (130, 0.4), (1.5, 0.35), (3, 0.55)),
+        0.25,
+        600,
+        60_000,
+        5,
+        0.04,
+    ),
+    ("sparse", False): _Costs(
+        *((300, 12), (3, 0.03), (4, 0.1), (100, 20), (500, 12), (0, 0), (0, 0)), 0, 2000, 1e6, 4, 0
+    ),
+    ("portable", True): _Costs(
+        *((0.05, 0.02), (2e-3, 2e-5), (0, 0), (0.5, 0.03), (2, 0.05), (0.3, 0.05), (0.3, 0.1)), 0, 20, 1e6, 64, 0.002
+    ),
+    ("triton", True): _Costs(
+        *((0.05, 2e-3), (4e-4, 2e-6), (4e-4, 1.5e-4), (0.1, 2e-3), (1, 4e-3), (0.3, 0.05), (0.03, 0.005)),
+        0,
+        10,
+        3e5,
+        128,
+        0.002,
+    ),
+}
+
+
+def _each(costs: tuple[float, float], features: int) -> float:
+    return costs[0] + costs[1] * features
+
+
+def _costs(kernel: str, on_gpu: bool) -> _Costs:
+    return _COSTS[kernel, on_gpu or kernel == "triton"]
+
+
+def direct(kernel: str, on_gpu: bool, metric: Metric, shape: Shape) -> Estimate:
+    each = _each(_costs(kernel, on_gpu).direct, shape.features) * metric.effort(shape.features)
+    return Estimate(0, shape.rows * shape.queries * each)
+
+
+def screen(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate:
+    costs, (rows, queries, features, k) = _costs(kernel, on_gpu), shape
+    pair, encode = _each(costs.products if metric.power == 2 else costs.gaps, features), _each(costs.encode, features)
+    each = encode + costs.query + k * (_each(costs.refine, features) * metric.effort(features) + costs.sort * k)
+    build, search = 100_000 + rows * encode, rows * max(queries, costs.fewest) * pair + queries * each
+    # In few dimensions, many rows share each code.
+    crowd = rows * costs.coarseness**features * _each(costs.direct, features)
+    return Estimate(build, costs.start + search + min(queries * crowd, build + 3 * search))
+
+
+def dimensions(rows: int, tried: float) -> float:
+    """Return the dimensions at which a lone query tries so many rows and boxes, among `rows` in leaves of 8, for k = 4."""
+    unbounded = tried / max(0.01, 1 - tried / (1.32 * rows))
+    return max(1.0, (math.log2(unbounded) - 4) / 0.78)
+
+
+def tree(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape, dimensions: float) -> Estimate:
+    """`dimensions` are those that the rows fill."""
+    costs, plain, (rows, queries, features, k) = _costs(kernel, on_gpu), _costs("portable", on_gpu), shape
+    axes, levels = metric.dimensions(features), math.log2(rows / 24 + 2)
+    tried, lanes = 19 * 2 ** min(dimensions, 60) * ((k + 12) / 22) ** 0.55, 1
+    if kernel != "portable":  # the more queries for each row, the more of its work a packet's lanes share
+        shared, lanes = min(1.0, 0.15 + 0.03 * dimensions), min(14, max(1, queries))
+        tried *= shared + (1 - shared) * min(1.0, math.log(max(1.0, rows / max(1, queries)), 1000))
+    tried = 2 * levels + 1 / (1 / tried + lanes / rows)
+    build, each = rows * (levels + 2) * _each(costs.grow, axes), tried * _each(costs.walk, axes)
+    each += k * (costs.refine[0] / 8 + costs.sort * k)
+    start = costs.start * (0.3 if kernel == "numba" else levels)
+    if not isinstance(metric, Norm):
+        build += rows * _each(plain.encode, features) * 2
+        each += (k + 2) * _each(plain.refine, features) * metric.effort(features) / 4
+        start += 3 * plain.start
+    return Estimate(build + start, queries * each + start)
