@@ -159,7 +159,7 @@ def test_numeric_labels_keep_their_dtype_on_each_backend(xp, dtype):
     [
         ({}, LINE, [0, 1], "X has 5 rows and y has 2"),
         ({}, LINE, None, "y is None"),
-        ({}, LINE, np.zeros((5, 2)), r"shape \(5, 2\)"),
+        ({}, LINE, np.zeros((5, 2, 1)), r"shape \(5, 2, 1\)"),
         ({}, LINE, [0, 1, np.nan, 1, 1], "missing label"),
         ({}, LINE, ["a", None, "b", "b", "b"], "missing label"),
         ({}, LINE, ["a", np.nan, "b", "b", "b"], "missing label"),
@@ -191,7 +191,7 @@ def test_columns_are_checked_by_name(frame):
     assert model.feature_names_in_.tolist() == ["age", "income"]
     with pytest.raises(ValueError, match=r"\['income', 'age'\] of X are out of order"):
         model.predict(frame({"income": income, "age": age}))
-    with pytest.raises(ValueError, match=r"unseen columns \['pay'\] and lacks \['income'\]"):
+    with pytest.raises(ValueError, match=r"(?s)unseen at fit time:\n- pay.*missing:\n- income"):
         model.predict(frame({"age": age, "pay": income}))
     assert not hasattr(model.fit(np.eye(2), [0, 1]), "feature_names_in_")
 

@@ -52,7 +52,8 @@ def test_predictions(xp, name, outputs, weights):
     for queries in (Q, None):
         asked = None if queries is None else xp(queries)
         np.testing.assert_allclose(xp.host(ours.predict(asked)), theirs.predict(queries), rtol=1e-12)
-    assert ours.score(xp(X[:30] + 0.1), xp(y[:30])) == pytest.approx(theirs.score(X[:30] + 0.1, y[:30]))
+    if outputs == 1 or "Regressor" in name:  # scikit-learn scores no more than one output of classes
+        assert ours.score(xp(X[:30] + 0.1), xp(y[:30])) == pytest.approx(theirs.score(X[:30] + 0.1, y[:30]))
     if "Classifier" in name:
         pairs = [(ours.predict_proba(xp(Q)), theirs.predict_proba(Q))]
         for mine, other in pairs if outputs == 1 else zip(*pairs[0], strict=True):

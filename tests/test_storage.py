@@ -123,8 +123,8 @@ def test_a_large_index_is_not_encoded_again(monkeypatch, rng, path, d, metric, m
     index = knn_xp.Index(rows, metric)
     expected = index.search(rows[:300], 4)
     knn_xp.save(index, path)
-    blank = cpu.blank_codes
-    monkeypatch.setattr(cpu, "build_tree", None)
+    blank, build = cpu.blank_codes, cpu.build_tree
+    monkeypatch.setattr(cpu, "build_tree", lambda metric, rows, *rest: build(metric, rows, *rest) if len(rows) < 9999 else None)
     monkeypatch.setattr(cpu, "blank_codes", lambda precision, ids, d: blank(precision, ids, d) if len(ids) <= 512 else None)
     tracemalloc.start()
     loaded = knn_xp.load(path, mmap=mmap)

@@ -27,7 +27,7 @@ def usable(weights: Array) -> Array:
         raise ValueError("Neighbours' weights must not be negative or NaN. Check the weights function and the metric.")
     if not xp.all(top > 0):
         raise ValueError(
-            "All neighbors of some query have zero weight, so nothing decides its prediction. "
+            "All neighbors of some query have zero weight, so nothing decides its class or value. "
             "Check the weights function, class_weight and sample_weight, or use more neighbours."
         )
     tamed = xp.where(top < 1e100, weights, weights * 2.0**-700)  # so that no sum or product overflows

@@ -1,5 +1,6 @@
 """Turn what users pass into checked matrices, or into an error that names the cause."""
 
+from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
@@ -28,15 +29,14 @@ def check_columns(data: Any, fitted: list[str] | None, name: str) -> None:
     if names is None or fitted is None or names == fitted:
         return
     unseen, missing = sorted(set(names) - set(fitted)), sorted(set(fitted) - set(names))
-    if unseen or missing:
-        cause = f"{name} has unseen columns {unseen[:10]} and lacks {missing[:10]}"
-    else:
+    # The first lines are those that scikit-learn's own checks, and programs written for it, look for.
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, some in (("unseen at fit time", unseen), ("seen at fit time, yet now missing", missing)):
+        lines += [f"Feature names {heading}:", *(f"- {column}" for column in some[:5]), *["- ..."] * (len(some) > 5)] * bool(some)
+    if not (unseen or missing):
         moved = [new for new, old in zip(names, fitted, strict=False) if new != old]
-        cause = f"columns {moved[:10]} of {name} are out of order"
-    raise ValueError(
-        f"The feature names should match those that were passed during fit: {cause}. "
-        f"Select the columns in their fitted order, which starts {fitted[:10]}."
-    )
+        lines += ["Feature names must be in the same order as they were in fit.", f"Columns {moved[:10]} of {name} are out of order."]
+    raise ValueError("\n".join([*lines, f"Select the columns in their fitted order, which starts {fitted[:10]}."]))
 
 
 def as_matrix(data: Any, name: str) -> Array:
@@ -124,6 +124,11 @@ def _from_objects(x: np.ndarray, names: Any, name: str) -> np.ndarray:
         others = {kind for kind in set(map(type, column)) if not _is_number(kind)}
         if others:
             row = next(i for i, value in enumerate(column) if type(value) in others)
+            if isinstance(column[row], Collection) and not isinstance(column[row], str | bytes):
+                raise TypeError(
+                    f"The {name} argument must be a table, not of strings or containers but of numbers. "
+                    f"Column {j if names is None else names[j]!r} holds a {type(column[row]).__name__} in row {row}."
+                )
             faults.append(f"column {j if names is None else names[j]!r} holds {column[row]!r} in row {row}")
         else:
             numbers[:, j] = column

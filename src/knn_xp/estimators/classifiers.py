@@ -50,7 +50,7 @@ def _named(classes: list[np.ndarray], kind: Kind, winners: Array) -> Array:
 
 
 class _Classifier(ClassifierMixin, Supervised):
-    class_weight: ClassWeight
+    class_weight: ClassWeight = None
     tie_break = "smallest"
     classes_: Any
     outputs_2d_: bool
@@ -211,8 +211,8 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius):
 
     Examples
     --------
-    >>> RadiusNeighborsClassifier(1.0, outlier_label=-1).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).predict([[0.5], [9]])
-    array([ 0, -1])
+    >>> RadiusNeighborsClassifier(1.0, outlier_label=1).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).predict([[0.5], [9]])
+    array([0, 1])
     """
 
     outlier_label: Any
@@ -231,7 +231,6 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         scale: str | None = None,
-        class_weight: ClassWeight = None,
         copy: bool = True,
     ) -> None:
         self._take(locals())
@@ -255,21 +254,27 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius):
                 )
         return fitted | {"outlier_label_": chosen}
 
-    def _outliers(self, alone: Array) -> Array | None:
-        places = ops.where_true(alone)
-        if places.shape[0] and self.outlier_label_ is None:
+    def _has_outliers(self, alone: Array) -> bool:
+        places = to_host(ops.where_true(alone))
+        if not len(places):
+            return False
+        if self.outlier_label_ is None:
             raise ValueError(
-                f"No neighbors found for {places.shape[0]} queries, starting with {to_host(places[: min(10, places.shape[0])]).tolist()}. "
-                "Use a larger radius, or give an outlier_label."
+                f"No neighbors found for {len(places)} queries, starting with {places[:10].tolist()}, "
+                "so they have no class. Use a larger radius, or give an outlier_label."
             )
-        return places if places.shape[0] else None
+        for labels, label in zip(self._outputs, self.outlier_label_, strict=True):
+            if not (labels.classes == label).any():
+                message = f"Outlier label {label} is not in training classes, so outliers get probabilities of 0."
+                warnings.warn(message, stacklevel=3)
+        return True
 
     def predict(self, X: Any) -> Array:
         """Return each query's class. With ``X=None``, each training row's, from the other rows."""
         request, (winners, alone) = self._winners(X)
         classes = [labels.classes for labels in self._outputs]
         with request.kind.active():
-            if self._outliers(alone) is not None:
+            if self._has_outliers(alone):
                 last = kind_of(winners).adopt(np.array([len(names) for names in classes]))
                 winners = namespace(winners).where(alone[:, None], last, winners)
                 classes = [
@@ -281,12 +286,8 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius):
         """Return each class's share of each query's vote, in the order of `classes_`: a list, for several outputs."""
         request, (*shares, alone) = self._shares(X)
         with request.kind.active():
-            if self._outliers(alone) is not None:
+            if self._has_outliers(alone):
                 for at, (labels, label) in enumerate(zip(self._outputs, self.outlier_label_ or (), strict=True)):
-                    if not (row := labels.classes == label).any():
-                        warnings.warn(
-                            f"Outlier label {label} is not in training classes, so outliers get probabilities of 0.",
-                            stacklevel=2,
-                        )
-                    shares[at] = namespace(alone).where(alone[:, None], kind_of(alone).adopt(row * 1.0), shares[at])
+                    row = kind_of(alone).adopt((labels.classes == label) * 1.0)
+                    shares[at] = namespace(alone).where(alone[:, None], row, shares[at])
         return [request.deliver(each) for each in shares] if self.outputs_2d_ else request.deliver(shares[0])

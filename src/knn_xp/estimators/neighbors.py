@@ -1,5 +1,6 @@
 """What the neighbour estimators share: their index, and the two ways of searching it."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn.base import MultiOutputMixin
+from sklearn.neighbors._base import KNeighborsMixin, RadiusNeighborsMixin
 
 from .. import scaling
 from ..arrays import Array, intake, to_host
@@ -54,17 +56,17 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
         check_choice("scale", self.scale, scaling.SCALES)
         if not (self.p is None or (isinstance(self.p, Real) and self.p > 0)):
             raise ValueError(f"p must be a number above 0; got {self.p!r}.")
+        if isinstance(self.metric_params, dict) and "p" in self.metric_params and self.p is not None:
+            warnings.warn("metric_params has a p, so the parameter p is ignored. Pass p=None.", SyntaxWarning, stacklevel=4)
+        elif self.metric == "minkowski" and self.p is not None and self.p < 1:
+            warnings.warn("For 0 < p < 1, Minkowski distances break the triangle inequality.", stacklevel=4)
 
     def _indexed(self, X: Any) -> dict[str, Any]:
         """Return the fitted attributes that come of the rows alone."""
         self._check_parameters()
         if hasattr(X, "query_radius") or isinstance(X, NeighborsEstimator):  # scikit-learn takes its trees too
             X = X._fit_X if isinstance(X, NeighborsEstimator) else np.asarray(X.data)
-        metric = self.metric
-        if hasattr(metric, "pairwise"):
-            raise TypeError(
-                "metric must be a name or a callable, not a DistanceMetric. Pass its name and metric_params."
-            )
+        metric = _named(self.metric) if hasattr(self.metric, "pairwise") else self.metric
         with self._threads():
             if isinstance(metric, str) and metric == "precomputed":
                 make_recipe("euclidean", self.algorithm, 2, None, self.leaf_size, 1)
@@ -109,6 +111,11 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
         self._check_fitted()
         return self._index.matrix if isinstance(self._index, Precomputed) else self._index._rows()
 
+    @property
+    def _fit_method(self) -> str:
+        """The algorithm that a search of the training rows would take."""
+        return "brute" if isinstance(self._index, Precomputed) else self._current_index().explain(k=1).algorithm
+
     def _current_index(self) -> Any:
         self._check_fitted()
         if (due := self._due) is not None:
@@ -138,6 +145,16 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
         return tags
 
 
+def _by_pair(metric: Any, a: Array, b: Array) -> float:
+    return float(metric.pairwise(a[None], b[None])[0, 0])
+
+
+def _named(metric: Any) -> Any:
+    """Return the name of one of scikit-learn's ``DistanceMetric`` objects, or if it has parameters a callable."""
+    name = type(metric).__name__.partition("Distance")[0].lower()
+    return name if name in ("euclidean", "manhattan", "chebyshev", "haversine") else partial(_by_pair, metric)
+
+
 def _scaled(index: Index, scale: str | None) -> Index:
     if scale is None:
         return index
@@ -145,7 +162,9 @@ def _scaled(index: Index, scale: str | None) -> Index:
     return index._rescaled(learn, scaling.centre_and_weights)
 
 
-class KSearch(NeighborsEstimator):
+class KSearch(NeighborsEstimator, KNeighborsMixin):
+    """The mixin's methods are all replaced. It is there because scikit-learn's own functions look for it."""
+
     n_neighbors: Any
 
     def _check_parameters(self) -> None:
@@ -172,7 +191,7 @@ class KSearch(NeighborsEstimator):
         return self._graph(distances, indices, np.arange(0, indices.size + 1, indices.shape[1]), mode)
 
 
-class RadiusSearch(NeighborsEstimator):
+class RadiusSearch(NeighborsEstimator, RadiusNeighborsMixin):
     radius: Any
 
     def _check_parameters(self) -> None:
@@ -190,6 +209,8 @@ class RadiusSearch(NeighborsEstimator):
         self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
     ) -> Any:
         """Return object arrays of each query's distances and indices within `radius`. They always come sorted."""
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
         distances, indices, offsets = self._within(X, radius)
         return (
             (as_lists(distances, offsets), as_lists(indices, offsets))

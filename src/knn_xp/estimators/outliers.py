@@ -18,14 +18,18 @@ from .neighbors import KSearch, MetricName
 
 
 def _when_novelty_is(wanted: bool) -> Callable[[Any], Any]:
-    def check(model: "LocalOutlierFactor") -> bool:
-        if bool(model.novelty) != wanted:
-            raise AttributeError(
-                f"This method needs novelty={wanted}. With novelty=False, fit_predict judges the training rows."
-            )
-        return True
+    def decorate(method: Any) -> Any:
+        def check(model: "LocalOutlierFactor") -> bool:
+            if bool(model.novelty) != wanted:
+                raise AttributeError(
+                    f"{method.__name__} is not available when novelty={model.novelty}. "
+                    "Use novelty=True to judge new rows, and novelty=False with fit_predict to judge the training rows."
+                )
+            return True
 
-    return available_if(check)
+        return available_if(check)(method)
+
+    return decorate
 
 
 def _mean(values: Array) -> Array:
@@ -89,8 +93,8 @@ class LocalOutlierFactor(OutlierMixin, KSearch):
         if (size := fitted["n_samples_fit_"]) < 2:
             raise ValueError("LocalOutlierFactor needs 2 rows or more, but X has 1 sample.")
         if self.n_neighbors > size:
-            message = f"n_neighbors ({self.n_neighbors}) is greater than the total number of samples ({size}), so {size - 1} are used."
-            warnings.warn(message, stacklevel=2)
+            message = f"n_neighbors ({self.n_neighbors}) is greater than the total number of samples ({size})."
+            warnings.warn(f"{message} Each row gets the other {size - 1}.", stacklevel=2)
         k = min(self.n_neighbors, size - 1)
         request = copy(self)._commit(fitted)._nearest(None, k)
         with request.kind.active():
@@ -108,21 +112,20 @@ class LocalOutlierFactor(OutlierMixin, KSearch):
         public = {"n_neighbors_": k, "negative_outlier_factor_": request.kind.adopt(scores), "offset_": offset}
         return self._commit(fitted | public | {"_reaches": reaches, "_densities": densities})
 
-    @staticmethod
-    def _verdicts(margins: Array) -> Array:
-        xp = namespace(margins)
-        return 1 - 2 * xp.astype(margins < 0, xp.int64)
+    def _predict(self, X: Any = None) -> Array:
+        self._check_fitted()
+        margins = self.negative_outlier_factor_ - self.offset_ if X is None else self.decision_function(X)
+        return 1 - 2 * namespace(margins).astype(margins < 0, namespace(margins).int64)
 
     @_when_novelty_is(False)
     def fit_predict(self, X: Any, y: Any = None) -> Array:
         """Fit, and return −1 for each outlier of `X` and 1 for each other row."""
-        return self._verdicts(self.fit(X).negative_outlier_factor_ - self.offset_)
+        return self.fit(X)._predict()
 
     @_when_novelty_is(True)
     def predict(self, X: Any = None) -> Array:
         """Return −1 for each new row that is an outlier, and 1 for the others."""
-        self._check_fitted()
-        return self._verdicts(self.negative_outlier_factor_ - self.offset_ if X is None else self.decision_function(X))
+        return self._predict(X)
 
     @_when_novelty_is(True)
     def decision_function(self, X: Any) -> Array:

@@ -295,6 +295,12 @@ class KNeighborsClassifierCV(ClassifierMixin, _Selector):
     def predict_proba(self, X: Any) -> Any:
         return self._best().predict_proba(X)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.poor_score = True  # choosing k by plain accuracy can undo a class_weight, with k = 1
+        return tags
+
 
 class KNeighborsRegressorCV(RegressorMixin, _Selector):
     """A `KNeighborsRegressor` that chooses its k, and its weights, as `KNeighborsClassifierCV` does, by default by R²."""

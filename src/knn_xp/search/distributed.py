@@ -154,7 +154,10 @@ class DaskRequest(NamedTuple):
 
     def deliver(self, result: Any, convert: Callable[[Array], Array] | None = None) -> Any:
         convert = convert or self.kind.adopt
-        return result.map_blocks(convert, meta=convert(result._meta)) if self.is_lazy else convert(result)
+        if not self.is_lazy:
+            return convert(result)
+        model = convert(self.kind.adopt(np.empty((0, *result.shape[1:]), result.dtype)))
+        return result.map_blocks(convert, meta=model, drop_axis=list(range(model.ndim, result.ndim)))
 
 
 def _request(
