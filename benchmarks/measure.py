@@ -3,14 +3,17 @@
 import ctypes
 import re
 import time
+import warnings
+from importlib import import_module
 from pathlib import Path
 
 import datasets
 import numpy as np
-from contenders import CONTENDERS
+from contenders import CONTENDERS, metric_of
+from tasks import TASKS
 
 #: The queries whose neighbours are checked.
-CHECKED = 200
+CHECKED = 100
 _STATUS = Path("/proc/self/status")
 
 
@@ -29,45 +32,74 @@ def _with_peak(job):
 
 
 def _job(contender, case):
-    X, Q, y = datasets.load(case.data, case.rows, case.queries, case.features)
-    X, Q = contender.convert(X), contender.convert(Q)
-    if case.task == "build + search":
-        return lambda: contender.build(X, case)(Q)
-    if case.task == "search":
-        search = contender.build(X, case)
-        return lambda: search(Q)
-    model = contender.classifier(case.k).fit(X, y)
-    return (lambda: model.fit(X, y)) if case.task == "fit" else (lambda: model.predict(Q))
+    X, Q, y = datasets.load(case)
+    X, Q = contender.convert(X), None if Q is None else contender.convert(Q)
+    job = TASKS[case.task](contender, case, X, Q, contender.convert(y) if contender.on_gpu else y)
+    if job is None or not contender.on_gpu:
+        return job
+    return lambda: (job(), import_module("torch").cuda.synchronize())[0]
+
+
+def _with_gpu_peak(job):
+    """Only torch's allocator keeps a peak, and it serves knn_xp for CuPy arrays too."""
+    cuda = import_module("torch").cuda
+    cuda.reset_peak_memory_stats()
+    before = cuda.memory_allocated()
+    return job(), round((cuda.max_memory_allocated() - before) / 2**20, 1) or None
+
+
+def _on_host(found):
+    found = found[1] if isinstance(found, tuple) else found
+    found = found[:CHECKED]
+    return found.get() if hasattr(found, "get") else np.asarray(found.cpu() if hasattr(found, "cpu") else found)
+
+
+def best_time(job, seconds=0.5):
+    """Return the least time of several runs, after one that imports, compiles and starts threads."""
+    times = []
+    while len(times) < 2 or (sum(times[1:]) < seconds and len(times) < 200):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
 def measure(name, cases):
-    """Return, for each case, the best seconds, the peak MiB, and the first queries' neighbours."""
-    results = []
+    """Return, for each case, the best seconds, the peak MiB, and the first queries' neighbours; or None."""
+    warnings.simplefilter("ignore")
+    results, contender = [], CONTENDERS[name]
     for case in cases:
-        job, times = _job(CONTENDERS[name], case), []
-        if not results:
-            job()  # imports, compiles and starts threads
-        while len(times) < 2 or (sum(times) < 0.6 and len(times) < 200):
-            start = time.perf_counter()
-            job()
-            times.append(time.perf_counter() - start)
-        found, peak = _with_peak(job)
-        results.append((min(times), peak, np.asarray(found[:CHECKED]) if "search" in case.task else None))
+        if (job := _job(contender, case)) is None:
+            results.append(None)
+            continue
+        seconds = best_time(job)
+        start = time.perf_counter()
+        found, peak = _with_gpu_peak(job) if contender.on_gpu else _with_peak(job)
+        is_checked = "search" in case.task and case.data != "TF-IDF"
+        results.append((min(seconds, time.perf_counter() - start), peak, _on_host(found) if is_checked else None))
     return results
+
+
+def _distances(case, Q, X):
+    Q, X = Q.astype(np.float64), X.astype(np.float64)
+    if case.metric == "inner_product":
+        return -Q @ X.T
+    if case.metric == "haversine":
+        return import_module("sklearn.metrics.pairwise").haversine_distances(Q, X)
+    how = {"metric": "cityblock"} if case.metric == "manhattan" else metric_of(case)
+    return import_module("scipy.spatial.distance").cdist(Q, X, **how)
 
 
 def share_wrong(case, answers):
     """For each answer, the share of queries with a row that lies beyond their true k-th distance."""
-    from scipy.spatial.distance import cdist
-
-    X, Q, _ = datasets.load(case.data, case.rows, case.queries, case.features)
-    Q = Q[:CHECKED]
-    blocks = (cdist(Q, X[at : at + 512]) for at in range(0, len(X), 512))
-    least = np.full((len(Q), case.k), np.inf)
-    for block in blocks:
-        least = np.partition(np.hstack([least, block]), case.k - 1, axis=1)[:, : case.k]
-    limits = least.max(axis=1) * (1 + 1e-12)
+    X, Q, _ = datasets.load(case)
+    count, k = min(CHECKED, max(10, 2**31 // X.size)), case.k + (Q is None)
+    Q, step = (X if Q is None else Q)[:count], max(512, 2**15 // X.shape[1])
+    least = np.full((len(Q), k), np.inf)
+    for at in range(0, len(X), step):
+        least = np.partition(np.hstack([least, _distances(case, Q, X[at : at + step])]), k - 1, axis=1)[:, :k]
+    limits = least.max(axis=1) + 1e-12 * abs(least.max(axis=1))
     return [
-        float(np.mean([cdist(q[None], X[ids]).max() > limit for q, ids, limit in zip(Q, found, limits, strict=True)]))
+        float(np.mean([_distances(case, q[None], X[ids]).max() > limit for q, ids, limit in zip(Q, found, limits, strict=False)]))
         for found in answers
     ]

@@ -31,7 +31,7 @@ def table(rows):
             cells += [
                 f"{peer} {_ms(theirs)}",
                 f"**{times:.1f}x**",
-                f"{row['target']:g}x" + " missed" * (times < row["target"]),
+                f"{row['target']:g}x" + " missed" * (times < row["target"]) if row["target"] else "-",
             ]
             cells += [_pair(ours, theirs, "peak_mib", ".0f"), _pair(ours, theirs, "wrong", ".0%")]
             lines.append("| " + " | ".join(cells) + " |")
@@ -40,17 +40,18 @@ def table(rows):
 
 
 def chart(rows, title, path):
+    from matplotlib import colormaps
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(11, 1.2 + 0.22 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(11, 1.2 + 0.18 * len(rows)), layout="constrained")
     axes, suites = figure.subplots(), list(dict.fromkeys(row["suite"] for row in rows))
     for colour, suite in enumerate(suites):
         places = [at for at, row in enumerate(rows) if row["suite"] == suite]
         peers, ratios = zip(*(ratio(rows[at]) for at in places), strict=True)
-        bars = axes.barh(places, [value - 1 for value in ratios], left=1, color=f"C{colour}", label=suite)
+        bars = axes.barh(places, [value - 1 for value in ratios], left=1, color=colormaps["tab20"](2 * colour % 20 + colour // 10), label=suite)
         labels = [f"{value:.1f}x {peer}" for value, peer in zip(ratios, peers, strict=True)]
         axes.bar_label(bars, labels, padding=3, fontsize=7)
-    axes.plot([row["target"] for row in rows], range(len(rows)), "k|", label="target")
+    axes.plot([row["target"] or float("nan") for row in rows], range(len(rows)), "k|", label="target")
     axes.set_yticks(range(len(rows)), [row["label"] for row in rows], fontsize=7)
     ratios = [ratio(row)[1] for row in rows]
     axes.set(xscale="log", xlim=(0.9 * min(1, *ratios), 2.5 * max(ratios)), ylim=(len(rows), -1))

@@ -6,7 +6,7 @@ import os
 import platform
 import re
 from concurrent.futures import ProcessPoolExecutor
-from importlib import metadata
+from importlib import import_module, metadata
 from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import patch
@@ -19,7 +19,8 @@ from contenders import CONTENDERS
 
 from knn_xp.threads import usable_cores
 
-PACKAGES = ("knn-xp", "numpy", "numba", "torch", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "scipy")
+RESULTS = Path(__file__).parents[1] / "docs" / "results"
+PACKAGES = ("knn-xp", "numpy", "numba", "torch", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "scipy", "pykdtree", "triton", "flashlib")
 
 
 def machine():
@@ -28,10 +29,17 @@ def machine():
     installed = {package.name.replace("_", "-"): package.version for package in metadata.distributions()}
     return {
         "cpu": ", family ".join(fields[name] for name in sorted(fields, reverse=True)) or platform.processor(),
+        "gpu": import_module("torch").cuda.get_device_name() if CONTENDERS["torch GPU"].is_present else None,
         "cores": usable_cores(),
         "python": platform.python_version(),
         "versions": {name: installed[name] for name in PACKAGES if name in installed},
     }
+
+
+def free_blas():
+    """Unset, for the processes that this one starts, two variables that can halve a peer's speed."""
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
 
 
 def race(suite, cases):
@@ -43,7 +51,7 @@ def race(suite, cases):
         own = [case for case in cases if name in (*case.ours, *case.peers)]
         with patch.dict(os.environ, ENVIRONMENTS.get(suite, {})), ProcessPoolExecutor(1, get_context("spawn")) as pool:
             for case, result in zip(own, pool.submit(measure.measure, name, own).result(), strict=True):
-                entries[case][name] = result
+                entries[case] |= {name: result} if result else {}
     for case, results in entries.items():
         answers = [found for _, _, found in results.values()]
         wrong = [None] * len(answers) if answers and answers[0] is None else measure.share_wrong(case, answers)
@@ -62,21 +70,20 @@ def main():
     parser.add_argument(
         "--suite", action="append", choices=suites, help="run these alone, and keep the others' results"
     )
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--out", type=Path, default=RESULTS)
     options = parser.parse_args()
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # these can halve a peer's speed
-        os.environ.pop(name, None)
+    free_blas()
     path, here, chosen = options.out / "results.json", machine(), options.suite or suites
     earlier = json.loads(path.read_text()) if path.exists() else {}
     rows = [row for row in earlier["rows"] if row["suite"] not in chosen] if earlier.get("machine") == here else []
-    for suite in chosen:
+    for suite in (suite for suite in chosen if suite != "GPU" or here["gpu"]):
         rows += race(suite, [case for case in CASES if case.suite == suite and datasets.is_present(case.data)])
     rows.sort(key=lambda row: suites.index(row["suite"]))
-    title = f"{here['cpu']}, {here['cores']} cores"
+    title = f"{here['cpu']}, {here['cores']} cores" + (f", {here['gpu']}" if here["gpu"] else "")
     versions = ", ".join(f"{name} {version}" for name, version in here["versions"].items())
     options.out.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"machine": here, "rows": rows}, indent=1) + "\n")
-    (options.out / "table.md").write_text(f"# Results\n\n{title}. {versions}.\n\n{report.table(rows)}")
+    (options.out / "table.md").write_text(f"{title}. {versions}.\n\n{report.table(rows)}")
     report.chart(rows, title, options.out / "chart.png")
     print(report.table([row for row in rows if row["suite"] in chosen]))
 

@@ -1,8 +1,10 @@
-"""The host: NumPy as an Array API namespace, and the memory that is free."""
+"""The host: NumPy as an Array API namespace, and its memory."""
 
+import mmap
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -48,3 +50,15 @@ def free_memory() -> int:
                 if path.exists() and (limit := path.read_text().strip()).isdigit():
                     free.append(int(limit) - (used.rss - used.shared))
     return int(min(free))
+
+
+def release(block: np.ndarray) -> None:
+    """Let go of the pages under a block of a read-only memory map, so that a pass over a file leaves none in use."""
+    owner: Any = block
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and block.size:
+        whole = np.frombuffer(owner, np.uint8)
+        if not whole.flags.writeable:
+            start, stop = (end - whole.ctypes.data for end in np.lib.array_utils.byte_bounds(block))
+            owner.madvise(mmap.MADV_DONTNEED, start - start % mmap.PAGESIZE, stop - start + start % mmap.PAGESIZE)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..threads import run, spans
-from . import ops
+from . import host, ops
 from .kinds import BFLOAT16, Array, Kind, kind_of, library_of, namespace, to_host
 from .sparse import SparseRows, is_scipy
 
@@ -204,7 +204,10 @@ def checked(
         return top
 
     def scan_blocks(blocks: list[slice]) -> float:
-        return max(map(scan, blocks))
+        top = max(map(scan, blocks))
+        if on_host and x.nbytes > 1 << 26:
+            host.release(x[blocks[0].start : blocks[-1].stop])
+        return top
 
     row_bytes = x.shape[1] * ops.itemsize(x)
     blocks = spans(x.shape[0], max(16, _BLOCK // row_bytes) if on_host else (1 << 32) // row_bytes)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Kind, kind_of, namespace, ops
+from ..arrays import Array, Kind, host, kind_of, namespace, ops
 from ..metrics import Metric
 from ..threads import spans
 from .corpus import Corpus
@@ -54,6 +54,7 @@ class Part:
     def block(self, span: slice, kind: Kind) -> "Part":
         """Bring some of the rows into the memory of `kind`."""
         rows = kind.fetch(self.rows[span, :])
+        host.release(self.rows[span, :])
         block = Part(rows, self.first + span.start, None if self.ids is None else kind.dense.adopt(self.ids[span]))
         block.stamps = None if self.stamps is None else kind.dense.adopt(self.stamps[span])
         return block
