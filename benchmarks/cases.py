@@ -45,7 +45,10 @@ class Case:
         words = [self.data, self.dtype, "Fortran order" * (self.order == "F"), f"{self.rows:,} x {self.features:,}"]
         if self.task not in ("fit", "save", "load"):
             words += [asked, f"radius {self.radius:g}" if self.radius else f"k={self.k}"]
-        words += [self.metric * (self.metric != "euclidean"), self.task * (self.task not in ("build + search", "radius"))]
+        words += [
+            self.metric * (self.metric != "euclidean"),
+            self.task * (self.task not in ("build + search", "radius")),
+        ]
         return ", ".join(filter(None, words))
 
 
@@ -123,7 +126,10 @@ CASES = [
         for data, n, d in (("iris", 150, 4), ("digits", 1797, 64))
         for task, m, target in (("fit", n, 1), ("predict", 1, 3), ("predict", n, 1))
     ),
-    *(Case("files", "Gaussian", 1_000_000, 1, 128, 1, None, task, ("knn_xp",), ("FAISS",)) for task in ("save", "load")),
+    *(
+        Case("files", "Gaussian", 1_000_000, 1, 128, 1, None, task, ("knn_xp",), ("FAISS",))
+        for task in ("save", "load")
+    ),
     *_suite("GPU", 4, ("Gaussian", 1 << 20, 8192, 128, 10, {"ours": ON_GPU}), peers=GPU_PEERS),
     *_suite("GPU", 4, *(("Gaussian", 1 << 20, 8192, d, k) for d, k in ((32, 10), (128, 100), (1024, 10))), **_GPU),
     *_suite("GPU", 4, ("Gaussian", 10 << 20, 1, 128, 10), task="search", **_GPU),

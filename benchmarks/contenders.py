@@ -82,7 +82,9 @@ def _faiss_gpu(X, case):
     if not hasattr(faiss, "StandardGpuResources"):
         return None
     import_module("faiss.contrib.torch_utils")
-    resources = vars(_faiss_gpu).get("resources") or vars(_faiss_gpu).setdefault("resources", faiss.StandardGpuResources())
+    resources = vars(_faiss_gpu).get("resources") or vars(_faiss_gpu).setdefault(
+        "resources", faiss.StandardGpuResources()
+    )
     return _asking(X, case, lambda Q, k: faiss.knn_gpu(resources, Q, X, k)[1])
 
 
@@ -116,7 +118,9 @@ def _recipe(X, case):
 def _in_blocks(scores):
     def build(X, case):
         torch, table = import_module("torch"), scores(X, case)
-        return lambda Q: torch.cat([table(q).topk(case.k, largest=False).indices for q in Q.split(1024 if X.is_cuda else 256)])
+        return lambda Q: torch.cat(
+            [table(q).topk(case.k, largest=False).indices for q in Q.split(1024 if X.is_cuda else 256)]
+        )
 
     return build
 
@@ -168,7 +172,9 @@ CONTENDERS = {
     "knn_xp torch": Contender("torch", _ours(), _tensor, "knn_xp"),
     "knn_xp one call": Contender("knn_xp", _one_call),
     "knn_xp estimator": _estimator("knn_xp", "knn_xp")._replace(
-        build=lambda X, case: import_module("knn_xp").NearestNeighbors(n_neighbors=case.k, **metric_of(case)).fit(X).kneighbors
+        build=lambda X, case: (
+            import_module("knn_xp").NearestNeighbors(n_neighbors=case.k, **metric_of(case)).fit(X).kneighbors
+        )
     ),
     "portable": Contender("knn_xp", _ours("portable")),
     "portable torch": Contender("torch", _ours("portable"), _tensor),

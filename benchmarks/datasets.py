@@ -42,7 +42,9 @@ def _documents(rng, n, d):
 
     lengths, chances = rng.lognormal(4.8, 0.7, n).astype(int) + 5, 1 / np.arange(3, d + 3)
     words = rng.choice(d, lengths.sum(), p=chances / chances.sum())
-    return TfidfTransformer().fit_transform(csr_matrix((np.ones(len(words)), (np.arange(n).repeat(lengths), words)), (n, d)))
+    return TfidfTransformer().fit_transform(
+        csr_matrix((np.ones(len(words)), (np.arange(n).repeat(lengths), words)), (n, d))
+    )
 
 
 SYNTHETIC = {
@@ -93,7 +95,9 @@ def _diamonds():
 
 def _word_vectors():
     """The token embeddings of sentence-transformers/all-MiniLM-L6-v2."""
-    path = import_module("huggingface_hub").hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors")
+    path = import_module("huggingface_hub").hf_hub_download(
+        "sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"
+    )
     with import_module("safetensors").safe_open(path, "numpy") as tensors:
         return _shuffled(tensors.get_tensor("embeddings.word_embeddings.weight"))
 

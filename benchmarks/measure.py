@@ -100,6 +100,13 @@ def share_wrong(case, answers):
         least = np.partition(np.hstack([least, _distances(case, Q, X[at : at + step])]), k - 1, axis=1)[:, :k]
     limits = least.max(axis=1) + 1e-12 * abs(least.max(axis=1))
     return [
-        float(np.mean([_distances(case, q[None], X[ids]).max() > limit for q, ids, limit in zip(Q, found, limits, strict=False)]))
+        float(
+            np.mean(
+                [
+                    _distances(case, q[None], X[ids]).max() > limit
+                    for q, ids, limit in zip(Q, found, limits, strict=False)
+                ]
+            )
+        )
         for found in answers
     ]

@@ -20,7 +20,19 @@ from contenders import CONTENDERS
 from knn_xp.threads import usable_cores
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
-PACKAGES = ("knn-xp", "numpy", "numba", "torch", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "scipy", "pykdtree", "triton", "flashlib")
+PACKAGES = (
+    "knn-xp",
+    "numpy",
+    "numba",
+    "torch",
+    "scikit-learn",
+    "scikit-learn-intelex",
+    "faiss-cpu",
+    "scipy",
+    "pykdtree",
+    "triton",
+    "flashlib",
+)
 
 
 def machine():

@@ -48,7 +48,9 @@ def test_random_histories(xp, method, monkeypatch, seed):
     for each in (index, pickle.loads(pickle.dumps(index))):
         xp.compare(each.search(k=2), _expect(X, live, 2, None, metric), metric)
     radius = _expect(X, live, 9, Q, metric)[0][:, -1]
-    np.testing.assert_array_equal(xp.host(index.search_radius(xp(Q), radius).indices), live[oracle.within(X[live], radius, Q, metric)[1]])
+    np.testing.assert_array_equal(
+        xp.host(index.search_radius(xp(Q), radius).indices), live[oracle.within(X[live], radius, Q, metric)[1]]
+    )
 
 
 def test_rows_of_another_type_and_range(xp, screened, rng):

@@ -20,7 +20,10 @@ ROWS = ((300, 0, 2, 1, 397), (2, 3))
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as local, Client(local, set_as_default=False) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        Client(local, set_as_default=False) as client,
+    ):
         yield client
 
 
@@ -34,7 +37,11 @@ def scheduler(request):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_rows_queries_or_both(scheduler, metric):
-    rows, queries, expected = da.from_array(X, ROWS), da.from_array(Q, ((25, 0, 15), -1)), oracle.search(X, 6, Q, metric)
+    rows, queries, expected = (
+        da.from_array(X, ROWS),
+        da.from_array(Q, ((25, 0, 15), -1)),
+        oracle.search(X, 6, Q, metric),
+    )
     for data, asked in ((rows, Q), (rows, queries), (X, queries)):
         found = knn_xp.kneighbors(data, 6, asked, metric=metric)
         assert isinstance(found.indices, type(asked))
@@ -47,7 +54,9 @@ def test_masks_radii_growth_and_chunks_of_unknown_size(scheduler):
     rows, mask = da.from_array(X[:600], (250, -1)), np.arange(700) % 3 > 0
     index = knn_xp.Index(rows[rows[:, 0] >= 0])
     assert (index.add(X[600:])[0], len(index), isinstance(index, knn_xp.Index)) == (600, 700, True)
-    np.testing.assert_array_equal(index.search(Q, 4, mask=mask).indices, np.flatnonzero(mask)[oracle.search(X[mask], 4, Q)[1]])
+    np.testing.assert_array_equal(
+        index.search(Q, 4, mask=mask).indices, np.flatnonzero(mask)[oracle.search(X[mask], 4, Q)[1]]
+    )
     for ours, theirs in zip(index.search_radius(Q, 0.2), oracle.within(X, 0.2, Q), strict=True):
         np.testing.assert_array_equal(ours, theirs)
     assert "3 shards" not in index.explain(Q, 4).why
@@ -58,7 +67,9 @@ def test_masks_radii_growth_and_chunks_of_unknown_size(scheduler):
 def test_the_classifier(scheduler, scale):
     y, stretch = np.array(list("abc"))[np.arange(700) % 3], [1, 2, 30, 4, 5]
     plain = knn_xp.KNeighborsClassifier(scale=scale, weights="distance").fit(X * stretch, y)
-    model = knn_xp.KNeighborsClassifier(scale=scale, weights="distance").fit(da.from_array(X * stretch, ROWS), da.from_array(y, 100))
+    model = knn_xp.KNeighborsClassifier(scale=scale, weights="distance").fit(
+        da.from_array(X * stretch, ROWS), da.from_array(y, 100)
+    )
     for each in (model, plain):
         np.testing.assert_array_equal(each.predict(da.from_array(Q, (15, -1))).compute(), plain.predict(Q))
     np.testing.assert_array_equal(model.predict_proba(Q), plain.predict_proba(Q))

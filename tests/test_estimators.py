@@ -44,7 +44,9 @@ def test_the_parameters_are_scikit_learns(name):
 @pytest.mark.uninterpreted
 @pytest.mark.parametrize("weights", ["uniform", "distance", lambda distances: 1 / (1 + distances)])
 @pytest.mark.parametrize("outputs", [1, 2])
-@pytest.mark.parametrize("name", ["KNeighborsClassifier", "KNeighborsRegressor", "RadiusNeighborsClassifier", "RadiusNeighborsRegressor"])
+@pytest.mark.parametrize(
+    "name", ["KNeighborsClassifier", "KNeighborsRegressor", "RadiusNeighborsClassifier", "RadiusNeighborsRegressor"]
+)
 def test_predictions(xp, name, outputs, weights):
     y = np.stack([CLASSES, CLASSES % 2], axis=1) if "Classifier" in name else NUMBERS
     y, params = y[:, 0] if outputs == 1 else y, {"weights": weights} | ({"radius": 2} if "Radius" in name else {})
@@ -94,7 +96,10 @@ def test_a_rows_distance_to_itself_is_the_metrics():
 
 def test_exact_matches_alone_decide(xp):
     rows, targets = xp([[0.0], [0.0], [5.0]]), xp([2.0, 6.0, 100.0])
-    for model in (knn_xp.KNeighborsRegressor(3, weights="distance"), knn_xp.RadiusNeighborsRegressor(9, weights="distance")):
+    for model in (
+        knn_xp.KNeighborsRegressor(3, weights="distance"),
+        knn_xp.RadiusNeighborsRegressor(9, weights="distance"),
+    ):
         assert xp.host(model.fit(rows, targets).predict(xp([[0.0]]))).tolist() == [4]
         assert xp.host(model.fit(rows, targets, xp([3, 1, 1])).predict(xp([[0.0]]))).tolist() == [3]
         assert xp.host(model.fit(rows, targets, xp([0, 0, 1])).predict(xp([[0.0]]))).tolist() == [100]
@@ -110,7 +115,10 @@ def test_queries_without_neighbours(xp):
     with pytest.raises(ValueError, match=r"No neighbors found for 1 queries, starting with \[0\]"):
         knn_xp.RadiusNeighborsClassifier().fit(rows, y).predict(far)
     model = knn_xp.RadiusNeighborsClassifier(outlier_label="most_frequent").fit(rows, y)
-    assert (xp.host(model.predict(far)).tolist(), xp.host(model.predict_proba(far)).tolist()) == ([1, 0], [[0, 1], [1, 0]])
+    assert (xp.host(model.predict(far)).tolist(), xp.host(model.predict_proba(far)).tolist()) == (
+        [1, 0],
+        [[0, 1], [1, 0]],
+    )
     with pytest.warns(UserWarning, match="no neighbors"):
         np.testing.assert_array_equal(xp.host(knn_xp.RadiusNeighborsRegressor().fit(rows, y).predict(far)), [np.nan, 0])
 
@@ -127,7 +135,9 @@ def test_pipelines_with_dispatch_on_and_off(monkeypatch, dispatch):
     import torch
 
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")
-    expected = cross_val_score(make_pipeline(sklearn.preprocessing.StandardScaler(), neighbors.KNeighborsClassifier()), X, CLASSES)
+    expected = cross_val_score(
+        make_pipeline(sklearn.preprocessing.StandardScaler(), neighbors.KNeighborsClassifier()), X, CLASSES
+    )
     with sklearn.config_context(array_api_dispatch=dispatch):
         for scaler in (knn_xp.StandardScaler(), sklearn.preprocessing.StandardScaler()):
             model = make_pipeline(scaler, knn_xp.KNeighborsClassifier())
@@ -186,4 +196,6 @@ def test_scale_passes_over_nan(scale):
     rows = np.where(np.arange(360).reshape(120, 3) % 7 == 0, np.nan, X * [1, 10, 100])
     spread = np.nanstd(rows, axis=0) if scale == "standard" else np.nanmax(rows, axis=0) - np.nanmin(rows, axis=0)
     model = knn_xp.KNeighborsRegressor(metric="nan_euclidean", scale=scale).fit(rows, NUMBERS)
-    np.testing.assert_array_equal(model.kneighbors().indices, knn_xp.kneighbors(rows / spread, metric="nan_euclidean").indices)
+    np.testing.assert_array_equal(
+        model.kneighbors().indices, knn_xp.kneighbors(rows / spread, metric="nan_euclidean").indices
+    )

@@ -117,7 +117,9 @@ def test_screens_and_trees_lose_nothing_on_hard_data(xp, screened, rng, kind, me
 @pytest.mark.parametrize("kernels", ["portable", "numba"])
 def test_defined_values(metric, a, b, expected, kernels):
     with knn_xp.config(kernels=kernels):
-        assert _attempt(lambda: knn_xp.kneighbors([a], 1, [b], metric=metric)).distances.item() == pytest.approx(expected)
+        assert _attempt(lambda: knn_xp.kneighbors([a], 1, [b], metric=metric)).distances.item() == pytest.approx(
+            expected
+        )
 
 
 def test_a_callable_gets_its_parameters_and_cannot_change_the_rows(rng):

@@ -13,13 +13,21 @@ from knn_xp.search.searcher import Searcher
 
 _rng = np.random.default_rng(0)
 X = _rng.integers(5, size=(60, 3)) * [0.1, 1, 10]
-CLASSES, NUMBERS, GROUPS = (X[:, 1] + _rng.integers(3, size=60)).astype(int) % 3, _rng.random(60) + X[:, 1], np.arange(60) % 7
+CLASSES, NUMBERS, GROUPS = (
+    (X[:, 1] + _rng.integers(3, size=60)).astype(int) % 3,
+    _rng.random(60) + X[:, 1],
+    np.arange(60) % 7,
+)
 GRID = {"n_neighbors": [1, 4, 9], "weights": ["uniform", "distance"]}
 
 
 def _compare(name, data, y, cv=4, scoring=None, fit=None, convert=lambda x: x, **params):
-    ours = getattr(knn_xp, name + "CV")(**GRID, cv=cv, scoring=scoring, **params).fit(convert(data), convert(y), **fit or {})
-    theirs = splits.GridSearchCV(getattr(knn_xp, name)(**params), GRID, cv=cv, scoring=scoring).fit(data, y, **fit or {})
+    ours = getattr(knn_xp, name + "CV")(**GRID, cv=cv, scoring=scoring, **params).fit(
+        convert(data), convert(y), **fit or {}
+    )
+    theirs = splits.GridSearchCV(getattr(knn_xp, name)(**params), GRID, cv=cv, scoring=scoring).fit(
+        data, y, **fit or {}
+    )
     for key, value in theirs.cv_results_.items():
         if key.endswith("test_score"):
             np.testing.assert_allclose(ours.cv_results_[key], value, rtol=1e-12, err_msg=key)
@@ -41,7 +49,13 @@ def test_regressor(xp, scoring):
 
 def test_groups_weights_frames_and_words():
     fit = {"groups": GROUPS, "sample_weight": 1 + np.arange(60) % 4}
-    _compare("KNeighborsClassifier", pd.DataFrame(X, columns=list("abc")), np.array(list("xyz"))[CLASSES], splits.GroupKFold(3), fit=fit)
+    _compare(
+        "KNeighborsClassifier",
+        pd.DataFrame(X, columns=list("abc")),
+        np.array(list("xyz"))[CLASSES],
+        splits.GroupKFold(3),
+        fit=fit,
+    )
 
 
 def test_sparse_rows_and_precomputed_distances():
@@ -73,7 +87,9 @@ def test_leaving_one_out(monkeypatch, name, scoring, params, searches):
 
 
 def test_the_default_candidates_fit_the_folds():
-    assert knn_xp.KNeighborsRegressorCV().fit(X[:20], NUMBERS[:20]).cv_results_["param_n_neighbors"].tolist() == list(range(1, 17))
+    assert knn_xp.KNeighborsRegressorCV().fit(X[:20], NUMBERS[:20]).cv_results_["param_n_neighbors"].tolist() == list(
+        range(1, 17)
+    )
     assert len(knn_xp.KNeighborsClassifierCV().fit(X, CLASSES).cv_results_["params"]) == 30
 
 

@@ -32,7 +32,11 @@ def test_the_dense_answer(method, rng, metric, d):
     radius = expected.distances[:, 2]
     for ours, theirs in zip(index.search_radius(Q, radius), dense.search_radius(Q, radius), strict=True):
         np.testing.assert_array_equal(ours, theirs)
-    np.testing.assert_allclose(knn_xp.pairwise_distances(sparse.csr_array(Q), metric=metric), knn_xp.pairwise_distances(Q, metric=metric), rtol=1e-9)
+    np.testing.assert_allclose(
+        knn_xp.pairwise_distances(sparse.csr_array(Q), metric=metric),
+        knn_xp.pairwise_distances(Q, metric=metric),
+        rtol=1e-9,
+    )
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
@@ -40,7 +44,9 @@ def test_the_dense_answer(method, rng, metric, d):
 def test_extreme_magnitudes(screened, rng, metric, size):
     X = _rows(rng, 400, 30) * size * 10.0 ** rng.integers(0, 6, (400, 1))
     Q = np.vstack([X[:20], np.ones(30)])
-    np.testing.assert_array_equal(knn_xp.kneighbors(sparse.csr_array(X), 3, Q, metric=metric), oracle.search(X, 3, Q, metric))
+    np.testing.assert_array_equal(
+        knn_xp.kneighbors(sparse.csr_array(X), 3, Q, metric=metric), oracle.search(X, 3, Q, metric)
+    )
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float32])
@@ -52,7 +58,9 @@ def test_types_duplicate_entries_and_the_callers_matrix(rng, dtype):
     matrix.data[:] = 0
     index.add(sparse.csr_array(X[:5]))
     index.remove(64)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(index)).search(k=3), oracle.search(np.vstack([X, X[:4]]), 3))
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(index)).search(k=3), oracle.search(np.vstack([X, X[:4]]), 3)
+    )
 
 
 @pytest.mark.parametrize("scale", ["standard", "minmax"])
@@ -100,7 +108,10 @@ def test_a_precomputed_graph(rng):
         model.kneighbors(n_neighbors=7)
 
 
-@pytest.mark.parametrize(("X", "message"), [(np.ones((2, 3)), "square"), (-np.eye(2), "Negative"), (sparse.csr_array(-np.eye(2)), "Negative")])
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [(np.ones((2, 3)), "square"), (-np.eye(2), "Negative"), (sparse.csr_array(-np.eye(2)), "Negative")],
+)
 def test_bad_precomputed_distances(X, message):
     with pytest.raises(ValueError, match=message):
         knn_xp.NearestNeighbors(metric="precomputed").fit(X)

@@ -35,7 +35,11 @@ FIXTURES = Path(__file__).parent / "files" / "format-1"
 
 
 def answer(model, queries, host=np.asarray):
-    name = next(name for name in ("predict_proba", "decision_function", "predict", "transform", "kneighbors", "search") if hasattr(model, name))
+    name = next(
+        name
+        for name in ("predict_proba", "decision_function", "predict", "transform", "kneighbors", "search")
+        if hasattr(model, name)
+    )
     result = getattr(model, name)(queries)
     return result.toarray() if sparse.issparse(result) else host(result[1] if isinstance(result, tuple) else result)
 
@@ -62,7 +66,9 @@ def test_saved_on_one_backend_and_loaded_on_another(xp, path, name):
 @pytest.mark.parametrize("mmap", [False, True])
 def test_files_of_format_1_open(file, mmap):
     expected = json.loads((FIXTURES / "answers.json").read_text())
-    np.testing.assert_allclose(answer(knn_xp.load(file, mmap=mmap), expected["queries"]), expected[file.stem], rtol=1e-12)
+    np.testing.assert_allclose(
+        answer(knn_xp.load(file, mmap=mmap), expected["queries"]), expected[file.stem], rtol=1e-12
+    )
 
 
 @pytest.mark.parametrize("rows", [X, X > 0, sparse.csr_array(X), torch.asarray(X).bfloat16()], ids=str.split("a b c d"))
@@ -81,7 +87,7 @@ def test_a_changed_index(path, rows):
 @pytest.mark.parametrize(
     "labels",
     [
-        ["ä\n", "$b\"", "\U0001f600"],
+        ["ä\n", '$b"', "\U0001f600"],
         np.array(["a\0", "b", ""], object),
         np.array(["a", "b", "c"], "T"),
         [b"\xff", b"b", b"c"],
@@ -107,7 +113,9 @@ def test_unfitted_growing_and_precomputed_models(path):
         knn_xp.save(model, path)
         return knn_xp.load(path)
 
-    model = again(again(knn_xp.KNeighborsRegressor(scale="standard")).partial_fit(X[:9], Y[:9]).partial_fit(X[9:30], Y[9:30]))
+    model = again(
+        again(knn_xp.KNeighborsRegressor(scale="standard")).partial_fit(X[:9], Y[:9]).partial_fit(X[9:30], Y[9:30])
+    )
     whole = knn_xp.KNeighborsRegressor(scale="standard").fit(X, Y)
     np.testing.assert_array_equal(model.partial_fit(X[30:], Y[30:]).predict(Q), whole.predict(Q))
     np.testing.assert_allclose(again(knn_xp.StandardScaler().fit(X[:9])).partial_fit(X[9:]).var_, X.var(axis=0))
@@ -116,7 +124,9 @@ def test_unfitted_growing_and_precomputed_models(path):
         np.testing.assert_array_equal(model.predict(cdist(Q, X)), knn_xp.KNeighborsRegressor().fit(X, Y).predict(Q))
 
 
-@pytest.mark.parametrize(("d", "metric"), [(3, "euclidean"), (40, "euclidean"), (40, "inner_product"), (40, "manhattan")])
+@pytest.mark.parametrize(
+    ("d", "metric"), [(3, "euclidean"), (40, "euclidean"), (40, "inner_product"), (40, "manhattan")]
+)
 @pytest.mark.parametrize("mmap", [False, True])
 def test_a_large_index_is_not_encoded_again(monkeypatch, rng, path, d, metric, mmap):
     rows = rng.standard_normal((4_300_000 // d, d), dtype=np.float32)
@@ -124,8 +134,12 @@ def test_a_large_index_is_not_encoded_again(monkeypatch, rng, path, d, metric, m
     expected = index.search(rows[:300], 4)
     knn_xp.save(index, path)
     blank, build = cpu.blank_codes, cpu.build_tree
-    monkeypatch.setattr(cpu, "build_tree", lambda metric, rows, *rest: build(metric, rows, *rest) if len(rows) < 9999 else None)
-    monkeypatch.setattr(cpu, "blank_codes", lambda precision, ids, d: blank(precision, ids, d) if len(ids) <= 512 else None)
+    monkeypatch.setattr(
+        cpu, "build_tree", lambda metric, rows, *rest: build(metric, rows, *rest) if len(rows) < 9999 else None
+    )
+    monkeypatch.setattr(
+        cpu, "blank_codes", lambda precision, ids, d: blank(precision, ids, d) if len(ids) <= 512 else None
+    )
     tracemalloc.start()
     loaded = knn_xp.load(path, mmap=mmap)
     peak = tracemalloc.get_traced_memory()[1]

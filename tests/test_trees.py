@@ -28,7 +28,9 @@ def test_random_jobs(xp, seed):
         xp.check(X, k, None if own else Q, algorithm="kd_tree", leaf_size=leaf)
 
 
-@pytest.mark.parametrize(("size", "dtype"), [(1e25, "f4"), (1e-40, "f4"), (1e149, "f8"), (1e-149, "f8"), (1e3, "f2"), (1e17, "i8")])
+@pytest.mark.parametrize(
+    ("size", "dtype"), [(1e25, "f4"), (1e-40, "f4"), (1e149, "f8"), (1e-149, "f8"), (1e3, "f2"), (1e17, "i8")]
+)
 def test_extreme_magnitudes(xp, rng, size, dtype):
     if xp.library == "strict" and dtype == "f2":
         pytest.skip("the standard has no float16")
@@ -48,7 +50,9 @@ def test_repeated_values_are_dropped_not_walked(xp, rng, metric):
     values = rng.integers(7, size=n)
     X = values[:, None] * [0.1, 0.05]
     indices = xp.host(knn_xp.kneighbors(xp(X), 3, xp(X + 0.001), metric=metric, algorithm="kd_tree").indices)
-    np.testing.assert_array_equal(indices, np.array([np.flatnonzero(values == value)[:3] for value in range(7)])[values])
+    np.testing.assert_array_equal(
+        indices, np.array([np.flatnonzero(values == value)[:3] for value in range(7)])[values]
+    )
 
 
 def test_the_choice_follows_the_job_and_the_data(rng):
@@ -66,6 +70,8 @@ def test_the_choice_follows_the_job_and_the_data(rng):
 
 def test_weights_reach_the_tree(xp, rng):
     X, Q = samples.draw("tenths", rng, 200, 20, 3)
-    model = knn_xp.KNeighborsClassifier(4, algorithm="kd_tree", scale="minmax").fit(xp(X * [1, 4, 64]), xp(np.arange(200) % 2))
+    model = knn_xp.KNeighborsClassifier(4, algorithm="kd_tree", scale="minmax").fit(
+        xp(X * [1, 4, 64]), xp(np.arange(200) % 2)
+    )
     weights = model._index._recipe.metric.weights
     xp.compare(model.kneighbors(xp(Q * [1, 4, 64])), oracle.search(X * [1, 4, 64], 4, Q * [1, 4, 64], weights=weights))

@@ -60,7 +60,7 @@ def _head_counts(classes: Array, n_classes: int) -> Array | None:
     queries, k = classes.shape
     if n_classes > 4 * k + 16:
         return None
-    places = classes + ops.arange(queries, classes)[:, None] * n_classes
+    places = classes + ops.arange(queries, classes)[:, None] * n_classes if queries != 1 else classes
     return namespace(classes).reshape(ops.tally(ops.flat(places), queries * n_classes), (queries, n_classes))
 
 

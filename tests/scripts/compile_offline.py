@@ -46,9 +46,13 @@ def exercise(n, m, d, dtype, metric, weighted=False):
     for precision in cuda.precisions(None, chosen, d) if d < 1000 else ():
         codes, probes, radius = corpus.codes(job, precision), corpus.encode(job, precision, Q), torch.ones(m)
         held = (torch.zeros(m, dtype=torch.int32), torch.zeros((m, n), dtype=torch.int32), torch.zeros((m, n)))
-        cuda.screen(corpus.spatial, probes, codes, slice(0, len(codes.norms)), 128, 3).collect(radius, cuda.Survivors(*held), 0)
+        cuda.screen(corpus.spatial, probes, codes, slice(0, len(codes.norms)), 128, 3).collect(
+            radius, cuda.Survivors(*held), 0
+        )
         slim, out = cuda._slim(chosen, codes), torch.zeros((m, n), dtype=torch.uint8)
-        cuda.marks.near[(1,)](cuda._arrays(probes), cuda._arrays(codes), radius, ids[0], out, n, 9, *slim, **cuda._FUSED)
+        cuda.marks.near[(1,)](
+            cuda._arrays(probes), cuda._arrays(codes), radius, ids[0], out, n, 9, *slim, **cuda._FUSED
+        )
     if metric in ("euclidean", "manhattan") and d <= 32:
         cuda.tree_nearest(chosen, cuda.build_tree(chosen, X, None, 4, 1), Q, 10, 1, 0)
 

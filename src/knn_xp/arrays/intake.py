@@ -25,22 +25,31 @@ def column_names(data: Any) -> list[str] | None:
 
 def check_columns(data: Any, fitted: list[str] | None, name: str) -> None:
     """Refuse a frame whose columns are not the `fitted` ones, in their order."""
-    names = column_names(data)
+    names = None if fitted is None else column_names(data)
     if names is None or fitted is None or names == fitted:
         return
     unseen, missing = sorted(set(names) - set(fitted)), sorted(set(fitted) - set(names))
     # The first lines are those that scikit-learn's own checks, and programs written for it, look for.
     lines = ["The feature names should match those that were passed during fit."]
     for heading, some in (("unseen at fit time", unseen), ("seen at fit time, yet now missing", missing)):
-        lines += [f"Feature names {heading}:", *(f"- {column}" for column in some[:5]), *["- ..."] * (len(some) > 5)] * bool(some)
+        lines += [
+            f"Feature names {heading}:",
+            *(f"- {column}" for column in some[:5]),
+            *["- ..."] * (len(some) > 5),
+        ] * bool(some)
     if not (unseen or missing):
         moved = [new for new, old in zip(names, fitted, strict=False) if new != old]
-        lines += ["Feature names must be in the same order as they were in fit.", f"Columns {moved[:10]} of {name} are out of order."]
+        lines += [
+            "Feature names must be in the same order as they were in fit.",
+            f"Columns {moved[:10]} of {name} are out of order.",
+        ]
     raise ValueError("\n".join([*lines, f"Select the columns in their fitted order, which starts {fitted[:10]}."]))
 
 
 def as_matrix(data: Any, name: str) -> Array:
     """Return `data` as a real 2-D array, without a copy where it is one. Lists and frames become NumPy arrays."""
+    if type(data) is np.ndarray and data.ndim == 2 and data.shape[1] and data.dtype.char in "fd":
+        return data
     library = library_of(data)
     if library == "torch" and str(data.layout) != "torch.strided":
         raise TypeError(f"{name} is a sparse tensor. Pass a SciPy sparse matrix, or a dense tensor.")
@@ -63,7 +72,7 @@ def as_matrix(data: Any, name: str) -> Array:
 
 
 def is_dask(data: Any) -> bool:
-    return type(data).__module__.startswith("dask.array")
+    return type(data) is not np.ndarray and type(data).__module__.startswith("dask.array")
 
 
 def as_rows(data: Any, name: str = "X") -> Array:
@@ -189,6 +198,8 @@ def checked(
         ):
             checked(x[row : row + 1].to_dense(), name, 1, allow_nan=allow_nan, first_row=row)
         return x, largest
+    if type(x) is np.ndarray and x.size and x.nbytes < 1 << 16 and not copy and (top := _magnitude(x)) <= LARGEST:
+        return x, top
     out = _blank(x) if copy else x
     on_host = isinstance(x, np.ndarray)
 

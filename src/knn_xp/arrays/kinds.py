@@ -18,11 +18,12 @@ Array: TypeAlias = Any
 
 #: NumPy has no bfloat16, so host views of such tensors carry their bits under this name.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+_ON_HOST = (np.ndarray, SparseRows)
 
 
 def namespace(x: Array) -> Any:
     """Return the Array API namespace of `x`."""
-    return NUMPY if isinstance(x, np.ndarray | SparseRows) else compat.array_namespace(x)
+    return NUMPY if isinstance(x, _ON_HOST) else compat.array_namespace(x)
 
 
 def library_of(x: Any) -> str | None:
@@ -72,11 +73,11 @@ class Kind(NamedTuple):
     @property
     def is_host(self) -> bool:
         """Whether NumPy can view these arrays without a copy."""
-        return self.place == "cpu"
+        return self is HOST or self.place == "cpu"
 
     @property
     def is_gpu(self) -> bool:
-        return self.place.startswith("cuda")
+        return self is not HOST and self.place.startswith("cuda")
 
     @property
     def is_threaded(self) -> bool:
@@ -102,7 +103,7 @@ class Kind(NamedTuple):
         CPU tensors are viewed by NumPy, whose calls cost less and leave no threads spinning beside ours. CuPy arrays
         are viewed by torch, which Triton needs. A device without float64 hands its work to the host.
         """
-        if not self.is_dense:
+        if self is HOST or not self.is_dense:
             return self
         if self.library == "cupy" and kernels != "portable" and gpu.has_cuda_torch():
             return _torch_on(self.place)
@@ -111,7 +112,7 @@ class Kind(NamedTuple):
     def adopt(self, x: Array) -> Array:
         """Return `x` as this kind, copying only between devices. Without float64 here, that becomes float32."""
         if self.library == "numpy":
-            return to_host(x)
+            return x if type(x) is np.ndarray else to_host(x)
         source = kind_of(x)
         if source.library == self.library and source.place == self.place:
             return x
@@ -157,7 +158,7 @@ HOST, SPARSE = Kind("numpy", NUMPY, "cpu"), Kind("sparse", NUMPY, "cpu")
 
 
 def kind_of(x: Array) -> Kind:
-    library = library_of(x) or "numpy"
+    library = "numpy" if type(x) is np.ndarray else library_of(x) or "numpy"
     return HOST if library == "numpy" else Kind(library, namespace(x), compat.device(x))
 
 

@@ -1,9 +1,12 @@
 """SciPy's sparse rows, with as much of an array's face as a search needs. Only blocks are ever made dense."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+
+from ..settings import get_config
+from ..threads import run, spans
 
 _REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
 
@@ -14,7 +17,14 @@ def is_scipy(x: Any) -> bool:
 
 def _reversed(columns: np.ndarray, bits: int) -> np.ndarray:
     whole = _REVERSED_BYTES[columns.astype("<u4").view(np.uint8)].view(">u4")
-    return (whole.astype(np.int64) >> 32 - bits).astype(columns.dtype if bits < 31 else np.int64)
+    return (whole >> 32 - bits).astype(columns.dtype if bits < 31 else np.int64)
+
+
+def _sort_rows(matrix: Any, span: slice) -> None:
+    part = matrix[span]
+    part.sort_indices()
+    place = slice(matrix.indptr[span.start], matrix.indptr[span.stop])
+    matrix.data[place], matrix.indices[place] = part.data, part.indices
 
 
 class SparseRows:
@@ -41,6 +51,8 @@ class SparseRows:
         source.check_format(full_check=True)
         parts = source.data.copy(), _reversed(source.indices, bits), source.indptr.copy()
         matrix = csr_array(parts, shape=(x.shape[0], 2**bits))
+        threads = get_config().threads if matrix.nnz > 1 << 18 else 1
+        run(partial(_sort_rows, matrix), spans(x.shape[0], -(-x.shape[0] // threads)), threads)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         return cls(matrix, x.shape[1])
@@ -49,6 +61,25 @@ class SparseRows:
     def columns(self) -> np.ndarray:
         """The true column of each stored value."""
         return _reversed(self.matrix.indices, (self.shape[1] - 1).bit_length())
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.matrix.indptr)
+
+    @cached_property
+    def terms(self) -> int:
+        return int(self.counts.max(initial=1))
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """Room for a kernel to remember each row's squared length. NaN means not yet."""
+        return np.full(self.shape[0], np.nan)
+
+    @cached_property
+    def magnitudes(self) -> tuple[float, float]:
+        """The least and the greatest among the stored values."""
+        sizes = abs(self.matrix.data.astype(np.float64, copy=False))
+        return float(sizes.min(initial=1.0)), float(sizes.max(initial=1.0))
 
     @property
     def width(self) -> int:

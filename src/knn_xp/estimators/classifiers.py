@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from .. import voting
-from ..arrays import Array, Kind, kind_of, namespace, ops, to_host
+from ..arrays import HOST, Array, Kind, kind_of, namespace, ops, to_host
 from ..settings import check_choice
 from . import targets
 from .neighbors import MetricName
@@ -34,6 +34,8 @@ def _ballots(outputs: Any, factors: Any, count: Callable[..., Array], ids: Array
 
 def _named(classes: list[np.ndarray], kind: Kind, winners: Array) -> Array:
     """Turn a matrix of winners, with a column for each output, into labels. One output gives a vector."""
+    if kind is HOST and len(classes) == 1:
+        return classes[0][HOST.adopt(winners)[:, 0]]
     if not all(map(targets.is_numeric, classes)):
         columns = [names[column] for names, column in zip(classes, to_host(winners).T, strict=True)]
         return (

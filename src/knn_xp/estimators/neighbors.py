@@ -57,7 +57,9 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
         if not (self.p is None or (isinstance(self.p, Real) and self.p > 0)):
             raise ValueError(f"p must be a number above 0; got {self.p!r}.")
         if isinstance(self.metric_params, dict) and "p" in self.metric_params and self.p is not None:
-            warnings.warn("metric_params has a p, so the parameter p is ignored. Pass p=None.", SyntaxWarning, stacklevel=4)
+            warnings.warn(
+                "metric_params has a p, so the parameter p is ignored. Pass p=None.", SyntaxWarning, stacklevel=4
+            )
         elif self.metric == "minkowski" and self.p is not None and self.p < 1:
             warnings.warn("For 0 < p < 1, Minkowski distances break the triangle inequality.", stacklevel=4)
 

@@ -1,6 +1,6 @@
 """The inner loops for `SparseRows`, in SciPy. Each function has a twin of the same name in `portable`.
 
-Keys have the bits that dense rows would give. The screen works in float64: the commonest columns go through a dense
+Keys have the bits that dense rows would give. The screen works in float32: the commonest columns go through a dense
 product, and the rest through a sparse one. Any other metric is left to `portable`, a few dense rows at a time.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array, csr_matrix, vstack
 
 from ..arrays import Kind, ops
 from ..arrays.sparse import SparseRows
@@ -16,20 +16,20 @@ from ..metrics import Metric, Norm, Spatial
 from ..metrics.angles import Cosine, rescaling
 from ..metrics.counts import Boolean
 from ..metrics.others import Custom
-from ..threads import spans
+from ..threads import run, spans
 from . import SPARSE_FAMILIES, bounds, portable
 from .bounds import Codes, Frame
 from .portable import GROUP, SMALLEST_GROUP, screening, sort_pairs
 
 __all__ = ["GROUP", "SMALLEST_GROUP", "sort_pairs"]
 NAME = "sparse"
-TILE_BYTES = (24, 24)
+TILE_BYTES = (16, 24)
 #: A column that this share of the rows have is quicker in the dense product (measured).
-_COMMON = 0.08
+_COMMON = 0.035
 
 
 def precisions(kind: Kind, metric: Spatial, features: int) -> tuple[str, ...]:
-    return ("float64",)
+    return ("float32",)
 
 
 def _is_native(metric: Metric) -> bool:
@@ -63,7 +63,7 @@ def _fold(terms: Any) -> np.ndarray:
 
 def _floats(metric: Metric, rows: SparseRows) -> Any:
     matrix = _with(rows.matrix, ops.as_float64(rows.matrix.data))
-    if metric.family != "cosine":
+    if metric.family != "cosine" or not matrix.nnz or (rescaling(np.array(rows.magnitudes)) == 1).all():
         return matrix
     return _with(matrix, matrix.data * _each(matrix, rescaling(_reduce(np.maximum, matrix, abs(matrix.data)))))
 
@@ -77,10 +77,19 @@ def _norm_keys(metric: Metric, gaps: SparseRows) -> np.ndarray:
     return _reduce(np.maximum, terms, terms.data) if metric.family == "largest" else _fold(terms)
 
 
-def _lengths(metric: Metric, rows: SparseRows, ids: np.ndarray) -> np.ndarray:
-    distinct, places = np.unique(ids, return_inverse=True)
-    matrix = _floats(metric, rows[distinct])
-    return _fold(_with(matrix, matrix.data * matrix.data))[places]
+def _pieces(sizes: np.ndarray, scratch: int) -> Iterator[slice]:
+    """Cut a list of things with so many values each into pieces that fit the scratch memory."""
+    ends = np.flatnonzero(np.diff(np.cumsum(sizes + 4, dtype=np.int64) // (scratch // 16 + 1), append=-1)) + 1
+    return map(slice, [0, *ends[:-1]], ends)
+
+
+def _lengths(metric: Metric, rows: SparseRows, ids: np.ndarray, scratch: int) -> np.ndarray:
+    """Return cosine's squared lengths, working out those that the rows do not remember."""
+    new = np.unique_counts(ids[np.isnan(rows.lengths[ids])]).values
+    for span in _pieces(rows.counts[new], scratch):
+        matrix = _floats(metric, rows[new[span]])
+        rows.lengths[new[span]] = _fold(_with(matrix, matrix.data * matrix.data))
+    return rows.lengths[ids]
 
 
 def pair_keys(metric: Metric, queries: Any, rows: Any, query_ids: np.ndarray, row_ids: np.ndarray, scratch: int) -> Any:
@@ -91,17 +100,13 @@ def pair_keys(metric: Metric, queries: Any, rows: Any, query_ids: np.ndarray, ro
     if not _is_native(metric):
         return portable.pair_keys(metric, queries, rows, query_ids, row_ids, scratch)
     keys = np.empty(len(row_ids))
-    sizes = sum(
-        side.matrix.indptr[ids + 1] - side.matrix.indptr[ids] + 4
-        for side, ids in ((queries, query_ids), (rows, row_ids))
-    )
-    ends = np.flatnonzero(np.diff(np.cumsum(sizes, dtype=np.int64) // (scratch // 32 + 1), append=-1)) + 1
-    for span in map(slice, [0, *ends[:-1]], ends):
+    for span in _pieces(queries.counts[query_ids] + rows.counts[row_ids], scratch):
         a, b = _floats(metric, queries[query_ids[span]]), _floats(metric, rows[row_ids[span]])
         keys[span] = _norm_keys(metric, SparseRows(a - b, rows.shape[1])) if isinstance(metric, Norm) else _fold(a * b)
-        if metric.family == "cosine":
-            lengths = _lengths(metric, queries, query_ids[span]) * _lengths(metric, rows, row_ids[span])
-            keys[span] = Cosine.from_sums(keys[span], lengths)
+    if metric.family == "cosine":
+        return Cosine.from_sums(
+            keys, _lengths(metric, queries, query_ids, scratch) * _lengths(metric, rows, row_ids, scratch)
+        )
     return 0.0 - keys if metric.family == "inner_product" else keys
 
 
@@ -131,18 +136,20 @@ def block_keys(metric: Metric, queries: Any, rows: Any, scratch: int) -> np.ndar
 
 
 class Layout(NamedTuple):
-    """Stands in for a frame's centre: the columns that any row has, and which of those are common."""
+    """Stands in for a frame's centre: the columns that any row has, ascending, and which of those are common."""
 
-    columns: np.ndarray
-    is_common: np.ndarray
+    common: np.ndarray
+    rare: np.ndarray
+    #: The most terms that any sum over a row has.
+    terms: int
 
 
 def frame(metric: Spatial, rows: SparseRows) -> Frame:
     columns, counts = np.unique(rows.matrix.indices, return_counts=True)
     is_common = (counts >= _COMMON * rows.shape[0]) & (metric.power == 2)
     top = 1.0 if metric.family == "cosine" else abs(_points(metric, rows).data).max(initial=0.0)
-    unit = bounds.unit_for(float(top))
-    return Frame(Layout(columns, is_common), None, unit, 2.0**-50 + unit * metric.slack(rows.shape[1]))
+    unit, layout = bounds.unit_for(float(top)), Layout(columns[is_common], columns[~is_common], rows.terms)
+    return Frame(layout, None, unit, 2.0**-50 + unit * metric.slack(rows.shape[1]))
 
 
 def _points(metric: Spatial, rows: SparseRows) -> Any:
@@ -152,42 +159,54 @@ def _points(metric: Spatial, rows: SparseRows) -> Any:
 
 def _renumbered(matrix: Any, columns: np.ndarray) -> Any:
     """Keep the ascending `columns` alone, as columns 0, 1 and so on."""
+    if matrix.shape[1] <= 16 * matrix.nnz:  # SciPy does it faster, by a table as long as a dense row
+        return matrix[:, columns]
     places = np.searchsorted(columns, matrix.indices)
     kept = np.append(columns, -1)[places] == matrix.indices
     edges = np.cumulative_sum(kept, dtype=matrix.indptr.dtype, include_initial=True)[matrix.indptr]
     return csr_array((matrix.data[kept], places[kept].astype(edges.dtype), edges), (matrix.shape[0], len(columns)))
 
 
-def encode_all(metric: Spatial, frame: Frame, rows: SparseRows, ids: np.ndarray) -> Codes:
-    """`values` are the dense and the sparse part of the points. Columns that no row has count only in the norms."""
-    points, rounding = _points(metric, rows[ids]), bounds.rounding("float64", rows.shape[1])
-    squares, aside = _reduce(np.add, points, points.data * points.data), 0.0
-    factors = np.full(len(ids), frame.unit)
-    if metric.family == "cosine":
-        factors, aside = factors / np.sqrt(np.where(squares > 0, squares, 1.0)), (squares == 0) * frame.unit**2
-    lengths = np.sqrt(squares) * factors
-    tame = lengths < bounds.WILD
-    points = _with(points, points.data * _each(points, np.where(tame, factors, 0.0)))
-    norms, errors, sums = np.zeros((3, -(-len(ids) // GROUP) * GROUP))
-    norms[len(ids) :] = sums[len(ids) :] = np.inf
-    sums[: len(ids)] = _reduce(np.add, points, abs(points.data))
-    if metric.power == 2:
-        norms[: len(ids)] = (np.where(tame, lengths * lengths, 0.0) + aside) * (1 - rounding.delta)
-    errors[: len(ids)] = np.where(tame, sums[: len(ids)] * rounding.delta + frame.floor, np.inf)
-    points.resize(len(norms), points.shape[1])
-    columns, is_common = frame.centre
-    values = _renumbered(points, columns[is_common]).toarray(), _renumbered(points, columns[~is_common])
-    return Codes("float64", ids, values, sums, norms, errors)
+def encode_all(metric: Spatial, frame: Frame, rows: SparseRows, ids: np.ndarray, threads: int) -> Codes:
+    """`values` are the dense and the sparse part of the points, and room to keep the tiles of the latter transposed.
+
+    Columns that no row has count only in the norms. `scales` are the sums of the points' magnitudes.
+    """
+    layout, size, padded = frame.centre, len(ids), -(-len(ids) // GROUP) * GROUP
+    rounding, head = bounds.rounding("float32", layout.terms), np.zeros((padded, len(layout.common)), np.float32)
+    sums, norms, errors = np.zeros((3, padded), np.float32)
+    norms[size:] = sums[size:] = np.inf
+
+    def encode(span: slice) -> Any:
+        points = _points(metric, rows[ids[span]])
+        squares, aside = _reduce(np.add, points, points.data * points.data), 0.0
+        factors = np.full(len(squares), frame.unit)
+        if metric.family == "cosine":
+            factors, aside = factors / np.sqrt(np.where(squares > 0, squares, 1.0)), (squares == 0) * frame.unit**2
+        lengths = np.sqrt(squares) * factors
+        tame = lengths < bounds.WILD
+        values = (points.data * _each(points, np.where(tame, factors, 0.0))).astype(np.float32)
+        if metric.power == 2:
+            norms[span] = (np.where(tame, lengths * lengths, 0.0) + aside) * (1 - rounding.delta)
+        else:
+            sums[span] = lengths = _reduce(np.add, points, abs(values).astype(np.float64))
+        errors[span] = np.where(tame, (4 * rounding.spill * lengths + frame.floor) * bounds.PAD, np.inf)
+        _renumbered(_with(points, values), layout.common).toarray(out=head[span])
+        return _renumbered(_with(points, values), layout.rare)
+
+    tail = vstack(run(encode, spans(size, max(1024, (1 << 20) // rows.width)), threads), format="csr")
+    tail.resize(padded, len(layout.rare))
+    return Codes("float32", ids, (head, tail, {}), sums, norms, errors)
 
 
 def _manhattan_scores(queries: Codes, rows: Codes, span: slice) -> np.ndarray:
     """The square of ‖q‖ + ‖x‖, less what each shared column takes off that."""
     probes, columns = queries.values[1], rows.values[1][span].tocsc()
-    table = queries.scales[: queries.size, None] + rows.scales[span]
+    table = queries.scales[: queries.size, None].astype(np.float64) + rows.scales[span]
     for query, scores in enumerate(table):
         own = slice(*probes.indptr[query : query + 2])
         met = columns[:, probes.indices[own]]
-        mine = np.repeat(probes.data[own], np.diff(met.indptr))
+        mine = np.repeat(probes.data[own], np.diff(met.indptr)).astype(np.float64)
         scores -= np.bincount(met.indices, abs(mine) + abs(met.data) - abs(mine - met.data), len(scores))
     return np.square(table, out=table)
 
@@ -195,10 +214,15 @@ def _manhattan_scores(queries: Codes, rows: Codes, span: slice) -> np.ndarray:
 def screen(metric: Spatial, queries: Codes, rows: Codes, span: slice, group: int, k: int) -> screening.Tile:
     if metric.power != 2:
         return screening.tile(queries, rows, span, group, _manhattan_scores(queries, rows, span))
-    (head, tail), count = queries.values, queries.size
-    table = (tail[:count] @ rows.values[1][span].T).toarray()
-    table += head[:count] @ rows.values[0][span].T
-    table *= -2.0
+    (head, tail, _), count = queries.values, queries.size
+    if (turned := rows.values[2].get(span.start)) is None or turned.shape[1] != span.stop - span.start:
+        if span.start == 0:  # tiles are cut anew
+            rows.values[2].clear()
+        turned = rows.values[1][span].T.tocsr()
+        if turned.shape[0] <= 4 * turned.nnz:  # or its list of columns would outweigh it
+            rows.values[2][span.start] = turned
+    table = ((tail[:count] * np.float32(-2)) @ turned).toarray()
+    table += (head[:count] * np.float32(-2)) @ rows.values[0][span].T
     table += rows.norms[span]
     return screening.tile(queries, rows, span, group, table)
 

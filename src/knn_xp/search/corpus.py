@@ -1,6 +1,6 @@
 """Rows to search among, with their codes and trees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, cast
 
@@ -33,6 +33,11 @@ class Corpus:
         self.made: dict[tuple[str, str, Any], Any] = {}
 
     @property
+    def terms(self) -> int:
+        """The most terms that are not zero in a product with a row."""
+        return getattr(self.rows, "terms", self.features)
+
+    @property
     def paid(self) -> tuple[str, ...]:
         """The methods that need no more building. Rows that are searched twice will be again, so theirs is free."""
         return ("screen", "tree") if self.searches else tuple(method for method, _, _ in list(self.made))
@@ -62,7 +67,12 @@ class Corpus:
     @cached_property
     def spatial(self) -> Spatial:
         metric, step = cast(Spatial, self.metric), (1 << 25 if kind_of(self.rows).is_gpu else 1 << 17) // self.features
-        return metric.among(self.sample, (ops.as_float64(self.block(span)) for span in spans(self.size, step)))
+
+        def blocks() -> Iterator[Array]:
+            for span in spans(self.size, step):
+                yield ops.as_float64(self.block(span))
+
+        return metric.among(self.sample, blocks())
 
     @cached_property
     def frame(self) -> Frame:
@@ -102,7 +112,7 @@ class Corpus:
     def _encode(self, job: Job, metric: Spatial, precision: str, rows: Array, ids: Array, threads: int) -> Codes:
         frame, kernel = self.frame, job.kernel
         if kernel.NAME == "sparse":
-            return kernel.encode_all(metric, frame, rows, ids)
+            return kernel.encode_all(metric, frame, rows, ids, threads)
         codes, work = kernel.blank_codes(precision, ids, frame.centre.shape[0]), ids.shape[0] * (self.features + 64)
         pieces = max(min(2 * threads, 1 + work // 2**20) if threads > 1 else 1, 0 if job.on_gpu else work >> 27)
         tasks = spans(codes.size, -(-codes.size // pieces))

@@ -8,6 +8,10 @@ from .tiles import Job
 
 
 def search(job: Job, corpus: Corpus, queries: Array) -> tuple[Array, Array]:
+    if queries.shape[0] * corpus.size * 64 <= min(job.share, 1 << 20):  # one small tile
+        keys = job.kernel.block_keys(corpus.metric, queries, corpus.block(slice(0, corpus.size)), job.scratch)
+        columns = order.first_columns(keys, job.k)
+        return ops.take_along(keys, columns), corpus.ids_at(columns)
     xp, cut = namespace(queries), tiles.direct(job, corpus.size, queries.shape[0], corpus.width)
     blocks = spans(queries.shape[0], cut.queries)
     # With too few queries to go round, threads share out the rows as well.

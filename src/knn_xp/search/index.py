@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from ..settings import check_choice, check_count, get_config
 from . import radius as radius_search
 from .lookup import Terms
 from .parts import Part, Snapshot
-from .plan import ALGORITHMS, Plan, Recipe
+from .plan import ALGORITHMS, COMPILED, Plan, Recipe
 from .radius import RadiusNeighbors
 from .request import Neighbors, Request, check_k
 from .searcher import Searcher
@@ -55,6 +56,8 @@ class Index:
            [0],
            [1]])
     """
+
+    _last: tuple[Any, Any] = None, None
 
     def __new__(cls, X: Any = None, *args: Any, **kwargs: Any) -> Self:
         return super().__new__(import_module(".distributed", __package__).DaskIndex if intake.is_dask(X) else cls)
@@ -122,7 +125,7 @@ class Index:
     def _twin(self) -> Self:
         """Return an index that shares these rows and codes, and can have rows added without changing this one."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self), _lock=threading.Lock())
+        twin.__dict__.update(vars(self), _lock=threading.Lock(), _last=(None, None))
         return twin
 
     def _rescaled(self, learn: Callable[[Array], Any], merge: Callable[[list[Any]], tuple[Array, Array]]) -> Self:
@@ -213,7 +216,7 @@ class Index:
         with self._lock:
             first = self._snapshot.issued
             if matrix.shape[0]:
-                self._snapshot = self._with_rows(rows, matrix, "rows", copy=True)
+                self._snapshot, self._last = self._with_rows(rows, matrix, "rows", copy=True), (None, None)
         return self._kind.dense.adopt(np.arange(first, first + matrix.shape[0]))
 
     def remove(self, ids: Any) -> None:
@@ -226,7 +229,7 @@ class Index:
             places = before.places_of(np.unique(wanted).astype(np.int64))
             try:
                 before.stamp(places, before.version + 1)
-                self._snapshot = before.removed(places)
+                self._snapshot, self._last = before.removed(places), (None, None)
             finally:
                 if self._snapshot is before:
                     before.stamp(places, 0)
@@ -285,22 +288,31 @@ class Index:
         wanted = check_k(k, eligible, own and not with_self, owner)
         if not own:
             queries, kind = self._as_queries(queries, name, owner)
-            with kind.active():
+            with nullcontext() if kind is HOST else kind.active():
                 queries, count = kind.working().adopt(queries), queries.shape[0]
-                queries, largest = intake.checked(queries, name, get_config().threads, allow_nan=metric.allows_nan)
+                queries, largest = intake.checked(
+                    queries, name, get_config().threads if count > 1000 else 1, allow_nan=metric.allows_nan
+                )
             metric.check(largest, queries.shape[1], "queries")
         return Request(self._searcher(snapshot, count, wanted, mask, k is None), queries, count, kind.dense, with_self)
 
     def _searcher(
         self, snapshot: Snapshot, count: int, k: int, mask: Array | None = None, by_radius: bool = False
     ) -> Any:
-        settings = get_config()
+        settings, (known, searcher) = get_config(), self._last
+        # A small search takes less time than its plan, so a run of like ones shares a plan.
+        key = (snapshot, self._recipe.metric, settings, count, k, by_radius, len(COMPILED))
+        if mask is None and key == known:
+            return searcher
         working = (self._device or self._kind).working(settings.kernels)
         with self._kind.active(), working.active():
             mask = None if mask is None else working.dense.adopt(mask)
-            return Searcher(
+            searcher = Searcher(
                 snapshot, Terms(settings, working, self._recipe, count, k, snapshot.version, mask, by_radius)
             )
+        if searcher.is_reusable:
+            self._last = key, searcher
+        return searcher
 
 
 def make_recipe(metric: Any, algorithm: str, p: Any, metric_params: Any, leaf_size: int, features: int) -> Recipe:

@@ -6,7 +6,8 @@ from ..arrays import Array, kind_of, namespace, ops
 def first_columns(keys: Array, k: int) -> Array:
     """Return the columns of the k least keys in each row, in order. Of equal keys the leftmost comes first."""
     xp, (count, width) = namespace(keys), keys.shape
-    if width <= (4096 if kind_of(keys).is_gpu else 2 * k + 8):  # a GPU sorts that many without a wait for the host
+    # A GPU sorts that many without a wait for the host.
+    if count * width <= 512 or width <= (4096 if kind_of(keys).is_gpu else 2 * k + 8):
         return xp.argsort(keys, axis=1, stable=True)[:, :k]
     kth = xp.max(ops.least(keys, k), axis=1, keepdims=True)
     places = ops.where_true(~(keys > kth))  # this way round, a NaN is kept for the final check to see

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .. import progress
-from ..arrays import Array, Kind, namespace, ops
+from ..arrays import HOST, Array, Kind, namespace, ops
 from ..metrics import Metric
 from ..settings import check_count
 from ..threads import run, spans
@@ -106,6 +106,15 @@ class Request(NamedTuple):
         `width` is the number of values that it makes for each query, where that may be many more than k.
         """
         working, home = self.searcher.kind, self.home
+        if (
+            self.kind is working is HOST
+            and self.queries is not None
+            and 0 < self.count <= 16
+            and self.count * self.searcher.shape.rows < 1 << 16
+        ):
+            with HOST.active():  # a few queries are spared the batches, the pieces and the bar
+                found = self.searcher.nearest(self.searcher.adopt(self.queries))
+                return [ops.contiguous(part) for part in reduce(finished(self.searcher.metric, *found, None, None))]
         with self.kind.active(), working.active():
             if whole:
                 found = Neighbors(*map(working.adopt, self.collect(lambda found: found)))

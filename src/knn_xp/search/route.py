@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..arrays import Array, kind_of, namespace, ops
 from ..kernels.protocol import Pairs
 from ..threads import serial_blas, spans
-from . import tiles, trees, widen
+from . import direct, tiles, trees, widen
 from .corpus import Corpus
 from .plan import COMPILED, Choice
 
@@ -34,6 +34,8 @@ class Route(NamedTuple):
     def nearest(self, queries: Array) -> tuple[Array, Array]:
         """Return the keys of each query's k nearest rows, and their places in the corpus's array."""
         COMPILED.add(self.choice.needs)
+        if self.choice.method == "direct" and self.choice.job.threads == 1:
+            return direct.search(self.choice.job, self.corpus, queries)
         with self.own_threads(queries.shape[0]):
             if self.choice.method == "tree":
                 return trees.search(self.choice.job, self.corpus, queries, self.leaf_size)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from .. import progress
 from ..arrays import Array, intake, kind_of, ops
@@ -34,7 +35,13 @@ class Searcher:
         else:
             corpus, self.choice, _ = max(self._lookups, key=lambda lookup: lookup.size).route
             self.shape, self.metric = Shape(corpus.size, terms.queries, corpus.width, terms.k), corpus.metric
-        self.job = self.choice.job
+        self.job, self._batches = self.choice.job, cast(dict[int, int], {})
+
+    @property
+    def is_reusable(self) -> bool:
+        """Whether the same search, asked again, would be planned the same and leave this as it is."""
+        is_plain = not self._streams and self.terms.mask is None and not self.job.on_gpu
+        return is_plain and all(each.part.stamps is None and each.route.corpus.searches for each in self._lookups)
 
     def _block_rows(self, part: Part) -> int:
         """Return the rows in each block of a part, or 0 if its codes can be kept."""
@@ -58,9 +65,10 @@ class Searcher:
 
     def batch(self, width: int) -> int:
         """Return how many queries to search at once, if `width` values are made of each one's neighbours."""
-        return tiles.batch(
-            replace(self.job, k=self.terms.k), self.shape, "stream" if self._streams else self.choice.method, width
-        )
+        if width not in self._batches:
+            method = "stream" if self._streams else self.choice.method
+            self._batches[width] = tiles.batch(replace(self.job, k=self.terms.k), self.shape, method, width)
+        return self._batches[width]
 
     def radius_block(self, queries: int) -> int:
         return tiles.radius_block(self.job, self.shape, self.choice.method, queries)

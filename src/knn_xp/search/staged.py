@@ -58,7 +58,7 @@ def _upper_bounds(job: Job, corpus: Corpus, queries: Array, tile: Any) -> Array:
     if leaders.positions is not None:  # refining them halves the radius's slack, which coarse codes need
         keys = job.kernel.table_keys(corpus.metric, queries, corpus.rows, ops.take(codes.ids, leaders.positions), 0)
         return xp.astype(corpus.between_points(keys, queries), xp.float32)
-    delta, count = bounds.rounding(codes.precision, corpus.features).delta, queries.shape[0]
+    delta, count = bounds.rounding(codes.precision, corpus.terms).delta, queries.shape[0]
     between_codes = bounds.upper(leaders.scores, probes.norms[:count, None], leaders.norms, delta)
     return between_codes + leaders.errors + probes.errors[:count, None]
 
