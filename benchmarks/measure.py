@@ -21,7 +21,7 @@ def _resident(field):
     return int(re.search(rf"{field}:\s+(\d+)", _STATUS.read_text())[1]) / 1024
 
 
-def _with_peak(job):
+def with_peak(job):
     """Also return the MiB that `job` adds to the process at its peak. Only Linux tells."""
     if not _STATUS.exists():
         return job(), None
@@ -74,7 +74,7 @@ def measure(name, cases):
             continue
         seconds = best_time(job)
         start = time.perf_counter()
-        found, peak = _with_gpu_peak(job) if contender.on_gpu else _with_peak(job)
+        found, peak = _with_gpu_peak(job) if contender.on_gpu else with_peak(job)
         is_checked = "search" in case.task and case.data != "TF-IDF"
         results.append((min(seconds, time.perf_counter() - start), peak, _on_host(found) if is_checked else None))
     return results

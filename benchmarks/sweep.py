@@ -84,7 +84,7 @@ def race(cases):
             path.write_bytes(pickle.dumps(datasets.load(case)[:2], protocol=5))
             mine, best = timed(case.ours[0], case), (math.inf, None)
             for name in (name for name in _peers(case) if CONTENDERS[name].is_present):
-                seconds = timed(name, case, best[1] and 2 * best[0] + 1)
+                seconds = timed(name, case, best[1] and 2 * best[0] + 0.4)
                 best = min(best, (seconds, name)) if seconds else best
             if best[1]:
                 rows.append(

@@ -26,13 +26,16 @@ def keys_and_distances(X, query, metric, p=2, centre=0.0, weights=1.0):
         inner, lengths = folded(X * query), folded(X * X) * folded(query * query)
         keys = np.divide(-inner * np.abs(inner), lengths, out=np.zeros(len(X)), where=lengths > 0)
         return keys, np.clip(1 + np.sign(keys) * np.sqrt(np.abs(keys)), 0, 2)
+    if metric == "inner_product":
+        return 0.0 - folded(X * query), 0.0 - folded(X * query)
     sizes = np.abs((query - X) * weights)
     if metric == "chebyshev":
         return sizes.max(axis=1), sizes.max(axis=1)
     if metric == "manhattan":
         return folded(sizes), folded(sizes)
     if metric == "minkowski":
-        return folded(sizes**p), folded(sizes**p) ** (1 / p)
+        keys = folded(sizes * sizes * sizes if p == 3 else sizes**p)
+        return keys, keys ** (1 / p)
     keys = folded(sizes * sizes)
     return keys, keys if metric == "sqeuclidean" else np.sqrt(keys)
 

@@ -1,6 +1,9 @@
 """The estimators beside scikit-learn's, on data without ties."""
 
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -199,3 +202,12 @@ def test_scale_passes_over_nan(scale):
     np.testing.assert_array_equal(
         model.kneighbors().indices, knn_xp.kneighbors(rows / spread, metric="nan_euclidean").indices
     )
+
+
+@pytest.mark.skipif(
+    not sklearn.__version__.startswith("1.9."), reason="the expected failures are those of scikit-learn 1.9"
+)
+def test_scikit_learns_own_tests():
+    script = Path(__file__).parent / "scripts" / "sklearn_suite.py"
+    done = subprocess.run([sys.executable, script, "-W", "ignore"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:]

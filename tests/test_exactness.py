@@ -1,5 +1,6 @@
 """Seeded properties: every backend and kernel gives the oracle's answer, however the work is cut."""
 
+import fuzz
 import numpy as np
 import oracle
 import pytest
@@ -102,3 +103,8 @@ def test_clusters_within_clusters_with_copies(xp, screened, rng):
     X = sum(rng.standard_normal((2, 6))[rng.integers(2, size=6000)] * size for size in (1, 1e-6))
     X[::2] += 1e-12 * rng.standard_normal((3000, 6))
     xp.check(X, 4, X[:150])
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_generated_histories(seed, tmp_path):
+    fuzz.run_case(seed, tmp_path)

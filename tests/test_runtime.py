@@ -18,6 +18,7 @@ import torch
 
 import knn_xp
 from knn_xp.arrays.kinds import restore_kind
+from knn_xp.kernels import portable
 
 SOURCE = Path(knn_xp.__file__).parent
 
@@ -190,3 +191,33 @@ def test_imports_point_down(path):
                 assert LAYERS.index(target.split(".")[0]) > LAYERS.index(parts[0])
         if isinstance(node, ast.Import) and parts[0] not in ("arrays", "kernels"):
             assert not {alias.name for alias in node.names} & {"torch", "cupy"}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "is_terminal", "shown"),
+    [(None, False, False), (None, True, True), (False, True, False), (True, False, True)],
+)
+def test_the_progress_bar(monkeypatch, capsys, wanted, is_terminal, shown):
+    monkeypatch.setattr("knn_xp.progress.DELAY", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    with knn_xp.config(progress=wanted):
+        knn_xp.kneighbors(np.eye(90), 1)
+    assert ("/90" in capsys.readouterr().err) == shown
+
+
+def test_an_interrupt_stops_the_other_threads_and_leaves_the_model(monkeypatch, rng):
+    X, calls, block_keys = rng.random((4000, 3)), [], portable.block_keys
+    index = knn_xp.Index(X, "canberra")
+
+    def interrupted(*args):
+        calls.append(None)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return block_keys(*args)
+
+    monkeypatch.setattr(portable, "block_keys", interrupted)
+    with knn_xp.config(kernels="portable", n_threads=2):
+        with pytest.raises(KeyboardInterrupt):
+            index.search(k=1)
+        assert len(calls) < 40
+        assert index.search(X[:50], 1).indices.ravel().tolist() == list(range(50))

@@ -173,8 +173,15 @@ def packed(x: Array) -> Array:
     if is_packed(x):
         return x
     copy = _blank(x)
-    copy[...] = x
+    _copy(x, copy, slice(0, x.shape[0]))
     return copy
+
+
+def _copy(rows: Array, out: Array, span: slice) -> None:
+    """Columns that lie apart, as in a frame, go a few at a time, so that their cache lines stay in use (measured)."""
+    is_apart = isinstance(rows, np.ndarray) and abs(rows.strides[1]) > abs(rows.strides[0])
+    for columns in spans(rows.shape[1], 32 if is_apart else rows.shape[1]):
+        out[span, columns] = rows[:, columns]
 
 
 def _blank(x: Array) -> Array:
@@ -205,7 +212,7 @@ def checked(
 
     def scan(span: slice) -> float:
         if copy:
-            out[span, :] = x[span, :]
+            _copy(x[span, :], out, span)
         top = _magnitude(block := out[span, :])
         if allow_nan and not top <= LARGEST:
             xp, block = namespace(block), ops.as_float64(block)

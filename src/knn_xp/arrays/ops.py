@@ -37,6 +37,10 @@ def float_bits(x: Array) -> int:
     return xp.finfo(x.dtype).bits if xp.isdtype(x.dtype, "real floating") else 0
 
 
+def fits_float32(x: Array) -> bool:
+    return itemsize(x) <= 2 or float_bits(x) == 32
+
+
 def itemsize(x: Array) -> int:
     return 8 if library_of(x) == "array_api_strict" else x.dtype.itemsize
 
@@ -111,7 +115,7 @@ def stack_rows(blocks: Sequence[Array]) -> Array:
     if isinstance(blocks[0], SparseRows):
         return SparseRows.stack(blocks)
     if len({str(block.dtype) for block in blocks}) > 1:
-        xp, narrow = namespace(blocks[0]), all(itemsize(block) <= 2 or float_bits(block) == 32 for block in blocks)
+        xp, narrow = namespace(blocks[0]), all(map(fits_float32, blocks))
         blocks = [xp.astype(as_float64(block), xp.float32 if narrow else xp.float64, copy=False) for block in blocks]
     return contiguous(namespace(blocks[0]).concat(list(blocks)))
 

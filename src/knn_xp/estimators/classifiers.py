@@ -172,7 +172,7 @@ class KNeighborsClassifier(_Classifier, ByNumber):
         self._take(locals())
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows, which may bring new classes. `classes` can name some ahead of their rows. A failure changes nothing."""
+        """Add rows, which may bring new classes. `classes` can name some early. A failure changes nothing."""
 
         def learn(y: Array, home: Kind, before: tuple[Labels, ...] = ()) -> dict[str, Any]:
             columns = _columns(y)

@@ -303,7 +303,7 @@ class KNeighborsClassifierCV(ClassifierMixin, _Selector):
 
 
 class KNeighborsRegressorCV(RegressorMixin, _Selector):
-    """A `KNeighborsRegressor` that chooses its k, and its weights, as `KNeighborsClassifierCV` does, by default by R²."""
+    """A `KNeighborsRegressor` that chooses its k and weights as `KNeighborsClassifierCV` does, by default by R²."""
 
     _plain = KNeighborsRegressor
     score = _Selector.score

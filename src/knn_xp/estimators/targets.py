@@ -53,7 +53,8 @@ def as_targets(y: Any, rows: int, name: str = "y") -> Array:
         )
     if values.shape[0] != rows:
         raise ValueError(
-            f"Found inconsistent numbers of samples: X has {rows} rows and {name} has {values.shape[0]}. Give one for each row."
+            f"Found inconsistent numbers of samples: X has {rows} rows and {name} has {values.shape[0]}. "
+            "Give one for each row."
         )
     return values
 

@@ -54,7 +54,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervi
 class KNeighborsTransformer(_Transformer, KSearch):
     """Turn rows into a sparse graph of their nearest neighbours. The parameters are scikit-learn's.
 
-    With ``mode="distance"`` each row gets one neighbour more than `n_neighbors`, as the training rows include themselves.
+    With ``mode="distance"`` each row gets one neighbour more than `n_neighbors`, as training rows include themselves.
     """
 
     def __init__(

@@ -75,7 +75,7 @@ def unit_for(size: float) -> float:
 
 
 def rounding(precision: str, features: int, power: float = 2) -> Rounding:
-    """Return the coefficients for `features` columns of `precision`, with errors measured by the norm of that `power`."""
+    """Return the coefficients for `features` columns of `precision`, with errors in the norm of that `power`."""
     if precision in LIMITS:
         delta = 2.0**-20  # the products are exact, and under 16 float32 roundings follow
     else:

@@ -100,7 +100,7 @@ def screen(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate
 
 
 def dimensions(rows: int, tried: float) -> float:
-    """Return the dimensions at which a lone query tries so many rows and boxes, among `rows` in leaves of 8, for k = 4."""
+    """Return the dimensions at which a lone query tries so much of a tree of `rows` in leaves of 8, for k = 4."""
     unbounded = tried / max(0.01, 1 - tried / (1.32 * rows))
     return max(1.0, (math.log2(unbounded) - 4) / 0.78)
 

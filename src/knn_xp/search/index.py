@@ -129,7 +129,7 @@ class Index:
         return twin
 
     def _rescaled(self, learn: Callable[[Array], Any], merge: Callable[[list[Any]], tuple[Array, Array]]) -> Self:
-        """Return a twin whose metric has the centre and weights that `merge` makes of what `learn` finds in the rows."""
+        """Return a twin with the centre and weights that `merge` makes of what `learn` finds in the rows."""
         twin = self._twin()
         with self._kind.active():
             part = self._snapshot.joined()

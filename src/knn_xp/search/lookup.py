@@ -59,7 +59,10 @@ class Lookup:
 
     def _route(self, corpus: Corpus, queries: int, k: int) -> Route:
         terms, outlook = self.terms, Outlook(corpus.paid, partial(trees.dimensions, corpus=corpus))
-        outlook = outlook._replace(variant=(ops.float_bits(corpus.rows), ops.itemsize(corpus.rows), terms.by_radius))
+        rows = corpus.rows
+        outlook = outlook._replace(
+            variant=(terms.by_radius, rows.dtype if terms.kind.is_gpu else ops.fits_float32(rows))
+        )
         shape = Shape(max(1, corpus.size), queries, corpus.width, k)
         return Route(
             corpus, plan.choose(terms.settings, terms.kind, terms.recipe, shape, outlook), terms.recipe.leaf_size

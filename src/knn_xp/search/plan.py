@@ -62,8 +62,8 @@ class Outlook(NamedTuple):
     paid: tuple[str, ...] = ()
     #: Measures the dimensions that the rows fill, with the given job's trees.
     dimensions: Callable[[Job], float] | None = None
-    #: Anything else that makes a tuned kernel compile afresh.
-    variant: Hashable = None
+    #: What else makes a tuned kernel compile afresh: whether the search is by radius, and the rows' type.
+    variant: tuple[bool, Hashable] = False, None
 
 
 class Choice(NamedTuple):
@@ -73,7 +73,7 @@ class Choice(NamedTuple):
     #: The types to screen in, narrowest first.
     precisions: tuple[str, ...]
     why: str
-    #: Names the compiled code that this needs. Whoever runs it adds that to `COMPILED`.
+    #: Names the compiled code that this needs. Whoever runs it calls `note_use`.
     needs: Hashable
 
 
@@ -109,13 +109,12 @@ class _Planner(NamedTuple):
         return [self.option(method, kernel) for method in methods]
 
     def needs(self, option: _Option) -> Hashable:
-        metric = self.recipe.metric
+        metric, (by_radius, dtype) = self.recipe.metric, self.outlook.variant
         if option.kernel == "triton":
-            return option.method, metric.family, self.shape.features, self.outlook.variant
-        is_plain = (
-            isinstance(metric, Spatial) and metric.power == 2 and (option.method != "tree" or metric.stretch is None)
-        )
-        return option.kernel, option.method, is_plain, self.outlook.variant
+            return option.method, metric.family, self.shape.features, by_radius, dtype
+        if option.method == "tree":
+            return option.kernel, option.method, by_radius, dtype
+        return option.kernel, option.method, by_radius, option.method == "screen" and getattr(metric, "power", 2) != 2
 
     def usable(self) -> tuple[list[_Option], str]:
         """Return the options that the settings allow and that are worth any wait, and a word on their kernels."""
@@ -182,6 +181,15 @@ def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook
 def direct_job(settings: Settings, kind: Kind, metric: Metric, shape: Shape) -> Job:
     """Choose the kernel that computes every pair's key."""
     return choose(settings, kind, Recipe(metric, "brute"), shape._replace(k=shape.rows), Outlook()).job
+
+
+def note_use(choice: Choice) -> None:
+    """Remember that a choice's kernels are loaded. The first wait for Numba also loads what small jobs would use."""
+    if choice.needs not in COMPILED:
+        if choice.job.kernel.NAME == "numba":
+            choice.job.kernel.warm_up()
+            COMPILED.add(("numba", "direct", False, False))
+        COMPILED.add(choice.needs)
 
 
 def budget(settings: Settings, kind: Kind) -> int:

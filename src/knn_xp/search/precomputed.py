@@ -29,8 +29,8 @@ class Given(Metric):
     def distances(self, keys: Array) -> Array:
         if not kind_of(keys).xp.all(keys < np.inf):
             raise ValueError(
-                f"{keys.shape[1]} neighbors per samples are required, but some rows of the precomputed graph have fewer. "
-                "Ask for fewer, or compute the graph with more."
+                f"{keys.shape[1]} neighbors per samples are required, but some rows of the precomputed graph "
+                "have fewer. Ask for fewer, or compute the graph with more."
             )
         return keys
 

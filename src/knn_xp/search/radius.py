@@ -101,8 +101,8 @@ class _Scan(NamedTuple):
 
 def _refuse(total: int) -> None:
     raise MemoryError(
-        f"The radius takes in {total:,} neighbours or more, which need {total * 16 / 2**30:,.1f} GiB: more than is free. "
-        "Use a smaller radius or fewer queries at a time, or count them with count_only=True."
+        f"The radius takes in {total:,} neighbours or more, which need {total * 16 / 2**30:,.1f} GiB: "
+        "more than is free. Use a smaller radius or fewer queries at a time, or count them with count_only=True."
     )
 
 

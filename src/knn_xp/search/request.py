@@ -22,7 +22,7 @@ class Neighbors(NamedTuple):
 
 
 def check_k(k: int | None, eligible: int, without_self: bool, owner: str) -> int:
-    """Return how many neighbours to find, a row itself included. A search by radius, with no `k`, is planned for a few."""
+    """Return how many neighbours to find, a row itself included. With no `k`, a search is planned as for a few."""
     if k is None:
         return 8
     if check_count("k", k) > eligible - without_self:

@@ -9,7 +9,7 @@ from ..kernels.protocol import Pairs
 from ..threads import serial_blas, spans
 from . import direct, tiles, trees, widen
 from .corpus import Corpus
-from .plan import COMPILED, Choice
+from .plan import Choice, note_use
 
 
 class Route(NamedTuple):
@@ -33,7 +33,7 @@ class Route(NamedTuple):
 
     def nearest(self, queries: Array) -> tuple[Array, Array]:
         """Return the keys of each query's k nearest rows, and their places in the corpus's array."""
-        COMPILED.add(self.choice.needs)
+        note_use(self.choice)
         if self.choice.method == "direct" and self.choice.job.threads == 1:
             return direct.search(self.choice.job, self.corpus, queries)
         with self.own_threads(queries.shape[0]):
@@ -44,7 +44,7 @@ class Route(NamedTuple):
     def within(self, queries: Array, limits: Array) -> Iterator[Pairs]:
         """Yield, on this thread, all pairs whose keys are within their query's limit, and perhaps a few more."""
         job, corpus = self.choice.job, self.corpus
-        COMPILED.add(self.choice.needs)
+        note_use(self.choice)
         if self.choice.method == "tree":
             return trees.within(job, corpus, queries, limits, self.leaf_size)
         return self._screened(queries, limits) if self.choice.precisions else self._direct(queries, limits)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays import Kind
 from ...metrics import Metric, Spatial
+from ...metrics.minkowski import Euclidean
 from .. import FAMILIES, bounds, portable
 from ..bounds import Codes, Frame
 from ..protocol import Found, Pairs, Schedule
@@ -51,6 +52,11 @@ def block_keys(metric: Metric, queries: np.ndarray, rows: np.ndarray, scratch: i
     out = np.empty((len(queries), len(rows)))
     keys.block_keys(keys.make_bench(metric, rows.shape[1]), describe(queries), describe(rows), out)
     return out
+
+
+def warm_up() -> None:
+    """Load the kernel that compares every pair."""
+    block_keys(Euclidean(), np.zeros((1, 1)), np.zeros((1, 1)), 0)
 
 
 def sort_pairs(chunks: list[Pairs], count: int) -> tuple[Pairs, np.ndarray]:

@@ -128,7 +128,7 @@ def _split(tree: Tree, stretch: np.ndarray, node: int, masks: np.ndarray, spare:
 def grow(
     tree: Tree, stretch: np.ndarray, top: int, levels: int, masks: np.ndarray, spare: np.ndarray, ids: np.ndarray
 ) -> None:
-    """Split `top` and the nodes under it, depth first, down `levels`. `spare` and `ids` are one buffer, in two types."""
+    """Split `top` and the nodes under it, depth first, down `levels`. `spare` and `ids` share a buffer."""
     if top == 1:
         for feature in range(len(stretch)):
             box = tree.boxes[0, feature]

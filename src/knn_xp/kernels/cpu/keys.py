@@ -189,6 +189,8 @@ def key(bench: Bench, query_length: float, rows: Rows, row: int) -> float:
         for at in range(0, bench.features, LANES):
             tops = maximum(_term(bench, at), tops)
         return greatest(tops)
+    if bench.features <= LANES:
+        return total(_term(bench, np.intp(0)))
     half = bench.width >> 1
     for at in range(0, half, LANES):
         store(bench.buffers, TERMS * bench.width + at, _term(bench, at) + _term(bench, half + at))

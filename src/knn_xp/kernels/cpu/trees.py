@@ -18,7 +18,7 @@ def _buffers(count: int, features: int) -> np.ndarray:
 
 
 def _dtype(rows: np.ndarray) -> type:
-    return np.float32 if rows.itemsize <= 2 or ops.float_bits(rows) == 32 else np.float64
+    return np.float32 if ops.fits_float32(rows) else np.float64
 
 
 def is_tree_of(tree: Tree, rows: np.ndarray) -> bool:
@@ -53,7 +53,7 @@ def build_tree(metric: Norm, rows: np.ndarray, ids: np.ndarray | None, depth: in
 
     threads = min(threads, 1 + size * features // 20_000)
     run(fill, spans(size, -(-size // threads)), threads)
-    # The top levels go one at a time, until there are subtrees for all threads, and few enough rows in each to stop soon.
+    # The top levels go one at a time, until each thread has a subtree that is small enough to finish soon.
     top = min(depth, max((threads - 1).bit_length(), (size * features >> 24).bit_length()))
     for level in range(top + 1):
         levels = 1 if level < top else depth - top
