@@ -29,6 +29,11 @@ def _timed(job):
     return time.perf_counter() - start
 
 
+def _search_time(index, Q):
+    index.search(Q[:1000], 10)
+    return _timed(lambda: index.search(Q, 10))
+
+
 def in_memory(folder):
     X, Q = _rows(1_000_000), _rows(50_000, 1)
     index = knn_xp.Index(X)
@@ -58,10 +63,7 @@ def beyond_memory(folder):
     """The process may hold 512 MiB of its own, and the file starts outside the page cache."""
     path, Q = folder / "rows.npy", _rows(16_384, 1)
     np.save(path, np.concatenate([_rows(1 << 18, seed) for seed in range(2, 18)]))
-    index = knn_xp.Index(np.load(path))
-    index.search(Q[:1000], 10)
-    held = _timed(lambda: index.search(Q, 10))
-    del index
+    held = _search_time(knn_xp.Index(np.load(path)), Q)
     with path.open("rb") as file:
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

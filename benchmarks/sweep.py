@@ -117,7 +117,8 @@ def report(draws, folder):
     from matplotlib.figure import Figure
 
     lines = [
-        "| seed | jobs | most work | geometric mean | least | tenth percentile | median | greatest | behind | over 10 ms behind |",
+        "| seed | jobs | most work | geometric mean | least | tenth percentile | median | greatest | behind "
+        "| over 10 ms behind |",
         "|---" * 10 + "|",
     ]
     figure = Figure(figsize=(8, 4.5), layout="constrained")

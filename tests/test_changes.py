@@ -35,7 +35,8 @@ def test_random_histories(xp, method, monkeypatch, seed):
         count = int(np.exp(rng.uniform(0, 5.8)))
         if rng.random() < 0.5:
             new = xp.host(index.add(xp(X[issued : issued + count])))
-            assert new.tolist() == list(range(issued, issued := issued + count))
+            assert new.tolist() == list(range(issued, issued + count))
+            issued += count
             live = np.append(live, new)
         elif count < len(live) - 50:
             gone = rng.choice(live, count) if rng.random() < 0.5 else _expect(X, live, count, Q[:1], metric)[1][0]

@@ -99,7 +99,8 @@ for kind in ("gaussian", "bytes", "clusters", "outliers"):
     if cpu.ROUTE in ("AVX2", "generic SIMD"):
         for metric, algorithm in (("manhattan", "brute"), ("euclidean", "kd_tree")):
             X, Q = X.astype(float), Q.astype(float)
-            np.testing.assert_array_equal(knn_xp.Index(X, metric, algorithm).search(Q, 5), oracle.search(X, 5, Q, metric))
+            found = knn_xp.Index(X, metric, algorithm).search(Q, 5)
+            np.testing.assert_array_equal(found, oracle.search(X, 5, Q, metric))
 print(cpu.ROUTE)
 """
 AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2"

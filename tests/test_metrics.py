@@ -148,6 +148,7 @@ def test_a_singular_mahalanobis_matrix(rng):
         ({"metric": "mahalanobis", "metric_params": {"VI": [[1, 3], [3, 1]]}}, "positive semi-definite"),
         ({"metric": "minkowski", "metric_params": {"w": [1, -1]}}, "negative"),
         ({"metric": "haversine", "X": [[48.8, 2.3], [51.5, 0]]}, "radians"),
+        ({"metric": "haversine", "X": [[48, 2], [51, 0]]}, "radians"),
         ({"metric": "haversine", "X": np.eye(3)}, "2 features"),
         ({"metric": "nan_euclidean", "X": [[np.nan, np.inf], [0, 0]]}, "infinity in row 0, column 1"),
         ({"metric": lambda a, b: np.nan}, "returned NaN"),

@@ -15,13 +15,13 @@ SCALES = (None, "standard", "minmax")
 
 class Moments(NamedTuple):
     #: The values that are not NaN.
-    count: np.ndarray
+    known: np.ndarray
     mean: np.ndarray
     deviation: np.ndarray
 
     def merged(self, other: "Moments") -> "Moments":
-        count, gap = self.count + other.count, other.mean - self.mean
-        mine, theirs = self.count / np.maximum(count, 1), other.count / np.maximum(count, 1)
+        count, gap = self.known + other.known, other.mean - self.mean
+        mine, theirs = self.known / np.maximum(count, 1), other.known / np.maximum(count, 1)
         within = np.hypot(np.sqrt(mine) * self.deviation, np.sqrt(theirs) * other.deviation)
         return Moments(count, self.mean + gap * theirs, np.hypot(within, np.sqrt(mine * theirs) * gap))
 
@@ -36,12 +36,23 @@ class Extremes(NamedTuple):
         return Extremes(np.minimum(self.least, other.least), np.maximum(self.greatest, other.greatest))
 
 
-def _over_blocks(work: Callable[[slice], Array], rows: Array, threads: int) -> list[Array]:
-    """Map over blocks of a power of two of rows, which fit a CPU's cache or keep a GPU busy."""
-    kind = kind_of(rows)
-    # Each block leaves a few rows of statistics, so wide rows still go in fair numbers.
-    step = 1 << max(4 if kind.is_dense else 7, ((1 << 24 if kind.is_gpu else 1 << 16) // rows.shape[1]).bit_length())
-    return run(work, spans(rows.shape[0], step), threads if kind.is_threaded else 1)
+def _blocks(rows: Array) -> list[slice]:
+    """Cut rows into blocks of a power of two, which fit a CPU's cache or keep a GPU busy."""
+    values = 1 << 24 if kind_of(rows).is_gpu else 1 << 16
+    return spans(rows.shape[0], 1 << max(3, (values // rows.shape[1]).bit_length()))
+
+
+def _over_blocks(work: Callable[[slice], Array], combine: Callable[[Array], Array], rows: Array, threads: int) -> Array:
+    """Map over blocks of rows, and `combine` the stacked results in a binary tree, so that few are held at once."""
+    xp, threads, most = namespace(rows), threads if kind_of(rows).is_threaded else 1, max(4, (1 << 18) // rows.shape[1])
+
+    def over(blocks: list[slice]) -> Array:
+        if len(blocks) <= most:
+            return combine(xp.stack(run(work, blocks, threads)))
+        half = 1 << (len(blocks) - 1).bit_length() - 1
+        return combine(xp.stack([over(blocks[:half]), over(blocks[half:])]))
+
+    return over(_blocks(rows))
 
 
 def _add_pairs(terms: Array) -> Array:
@@ -60,10 +71,10 @@ def extremes(rows: Array, threads: int, allow_nan: bool = False) -> Extremes:
         low = high = ops.as_float64(rows[span, :])
         if allow_nan:
             low, high = xp.where(xp.isnan(low), xp.inf, low), xp.where(xp.isnan(low), -xp.inf, low)
-        return xp.stack([xp.min(low, axis=0), xp.max(high, axis=0)])
+        return xp.stack([xp.min(low, axis=0), -xp.max(high, axis=0)])
 
-    ends = to_host(xp.stack(_over_blocks(scan, rows, threads)))
-    return Extremes(ends[:, 0].min(axis=0), ends[:, 1].max(axis=0))
+    ends = to_host(_over_blocks(scan, lambda ends: xp.min(ends, axis=0), rows, threads))
+    return Extremes(ends[0], -ends[1])
 
 
 def moments(rows: Array, threads: int, allow_nan: bool = False) -> Moments:
@@ -92,7 +103,7 @@ def moments(rows: Array, threads: int, allow_nan: bool = False) -> Moments:
         terms *= terms
         return xp.stack([known, first, _add_pairs(terms)])
 
-    count, *sums = to_host(_add_pairs(xp.stack(_over_blocks(scan, rows, threads))))
+    count, *sums = to_host(_over_blocks(scan, _add_pairs, rows, threads))
     first, second = sums / np.maximum(count, 1)
     return Moments(count, to_host(shift) + first * units, np.sqrt(np.maximum(second - first * first, 0)) * units)
 
@@ -128,5 +139,5 @@ def transform(rows: Array, formula: Callable[[Array], Array], threads: int) -> A
     def fill(span: slice) -> None:
         out[span, :] = xp.astype(formula(ops.as_float64(rows[span, :])), out.dtype, copy=False)
 
-    _over_blocks(fill, rows, threads)
+    run(fill, _blocks(rows), threads if kind_of(rows).is_threaded else 1)
     return out

@@ -235,6 +235,8 @@ def checked(
 
 
 def _magnitude(x: Array) -> float:
+    if x.shape[1:] == (2,) and ops.float_bits(x) < 32:  # these may be angles, whose range is checked too
+        x = ops.as_float64(x)
     xp, bits = namespace(x), ops.float_bits(x)
     if not bits:
         return 1.0

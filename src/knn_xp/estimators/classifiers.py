@@ -99,7 +99,7 @@ class _Classifier(ClassifierMixin, Supervised):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of `X` that is classified as `y`, in all its outputs."""
-        predicted = to_host(self.predict(X))  # type: ignore[attr-defined]
+        predicted = to_host(self.predict(X))
         truth = to_host(targets.as_targets(y, len(predicted)))
         if not len(truth):
             raise ValueError("There are no rows to score.")

@@ -199,7 +199,7 @@ class RadiusSearch(NeighborsEstimator, RadiusNeighborsMixin):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.radius is not None and not (
-            isinstance(self.radius, Real) and (self.radius >= 0 or self.metric == "inner_product")
+            isinstance(self.radius, Real) and (float(self.radius) >= 0 or self.metric == "inner_product")
         ):
             raise ValueError(f"radius must be a number of 0 or more; got {self.radius!r}.")
 

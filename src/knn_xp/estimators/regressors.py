@@ -33,7 +33,7 @@ class _Regressor(RegressorMixin, Supervised):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², averaged over the outputs."""
-        predicted = to_host(self.predict(X))  # type: ignore[attr-defined]
+        predicted = to_host(self.predict(X))
         truth, weights = targets.as_numbers(y, len(predicted), HOST), host_weights(sample_weight, len(predicted))
         return float(r2_score(truth, predicted, sample_weight=weights))
 

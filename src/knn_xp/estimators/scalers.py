@@ -24,7 +24,7 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Maps x to (x − centre) / divisor, and then on as a subclass says."""
 
     n_samples_seen_: int
-    _measure: Callable[[Array, int], Any]
+    _measure: Any
     _summary: Any
     _kind: Kind
     _centre: np.ndarray
@@ -37,7 +37,7 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _learn(self, X: Any, rows: Array, kind: Kind, seen: int) -> Self:
         threads = get_config().threads
         with kind.active():
-            summary = type(self)._measure(intake.checked(kind.working().adopt(rows), "X", threads)[0], threads)
+            summary = self._measure(intake.checked(kind.working().adopt(rows), "X", threads)[0], threads)
         summary = self._summary.merged(summary) if seen else summary
         fitted = {
             name: kind.adopt(value) if name.endswith("_") and value is not None else value
@@ -92,7 +92,7 @@ class StandardScaler(_Scaler):
            [ 1.,  0.]])
     """
 
-    _measure = scaling.moments
+    _measure = staticmethod(scaling.moments)
 
     def __init__(self, *, copy: bool = True, with_mean: bool = True, with_std: bool = True) -> None:
         self.copy = copy
@@ -129,7 +129,7 @@ class MinMaxScaler(_Scaler):
     array([[0.25]])
     """
 
-    _measure = scaling.extremes
+    _measure = staticmethod(scaling.extremes)
     _ends: tuple[float, float]
 
     def __init__(self, feature_range: tuple[float, float] = (0, 1), *, copy: bool = True, clip: bool = False) -> None:

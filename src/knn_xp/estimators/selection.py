@@ -212,7 +212,7 @@ class _Selector(MultiOutputMixin, Estimator):
         if self.scoring is None:
             return model.score(X, y, sample_weight)
         request = model._nearest(X)
-        truth, found = to_host(targets.as_targets(y, request.count)), Neighbors(*request.collect(lambda found: found))
+        truth, found = to_host(targets.as_targets(y, request.size)), Neighbors(*request.collect(lambda found: found))
         return self._scorer()(
             _candidate(model, {}, X, found, request.kind), X, truth, host_weights(sample_weight, len(truth))
         )

@@ -131,7 +131,7 @@ def block_keys(metric: Metric, queries: Any, rows: Any, scratch: int) -> np.ndar
     keys = np.zeros(shape)
     # Without a shared column, a product is 0.
     pairs = _shared(queries, rows).nonzero() if metric.family in ("cosine", "inner_product") else np.nonzero(keys == 0)
-    keys[pairs] = pair_keys(metric, queries, rows, *pairs, scratch)
+    keys[pairs] = pair_keys(metric, queries, rows, pairs[0], pairs[1], scratch)
     return keys
 
 

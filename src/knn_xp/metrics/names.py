@@ -58,7 +58,8 @@ def make_metric(name: Any, p: Any = 2, params: Any = None, features: int = 0) ->
 def _build(name: str, p: Any, params: dict[str, Any], features: int) -> Metric:
     """Takes from `params` those that it uses."""
     if name in _NORMS:
-        chosen, extra = _NORMS[name], {}
+        extra: dict[str, Any] = {}
+        chosen = _NORMS[name]
         if chosen is Minkowski:
             p = params.pop("p", p)
             if isinstance(p, bool) or not isinstance(p, Real) or not float(p) > 0:

@@ -5,7 +5,7 @@ and block of queries, and one more to merge their k results. Dask schedules the 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -109,7 +109,7 @@ def _within(index: Index, queries: Array, radius: Any, first: int, mask: Array |
     kind, rows = index._kind, _rows(index)
     with kind.active():  # distances can tie where keys do not, so the merge needs the keys
         keys = portable.pair_keys(
-            index._recipe.metric.on(kind), queries, rows, *map(kind.adopt, (owners, ids)), 1 << 24
+            index._recipe.metric.on(kind), queries, rows, kind.adopt(owners), kind.adopt(ids), 1 << 24
         )
     return _Whole(Pairs(owners, ids + first, to_host(keys)))
 
@@ -167,7 +167,7 @@ def _request(
     if mask is not None:
         mask = to_host(intake.as_mask(mask, index._issued))
         masks = [mask[shard.first : shard.first + shard.size] for shard in shards]
-        sizes = [(shard, part, int(part.sum())) for shard, part in zip(shards, masks, strict=True) if part.any()]  # type: ignore[misc]
+        sizes = [(shard, part, int(part.sum())) for shard, part in zip(shards, masks, strict=True) if part.any()]
     wanted = check_k(k, sum(size for _, _, size in sizes), queries is None and not with_self, owner)
     kind, features, is_lazy = index._kind, index.shape[1], queries is None or intake.is_dask(queries)
     if queries is None:
@@ -317,4 +317,4 @@ class DaskIndex(Index):
             shard.index,
             request.blocks[0][0],
         ).compute()
-        return Plan(**asdict(plan) | {"why": f"{plan.why}; this is the largest of {len(self._shards)} shards"})
+        return replace(plan, why=f"{plan.why}; this is the largest of {len(self._shards)} shards")

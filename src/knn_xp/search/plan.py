@@ -1,7 +1,7 @@
 """Choose a method and a kernel from sizes alone, and say why."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, cast
 
 from .. import kernels
@@ -172,6 +172,8 @@ def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook
     if best.kernel != "portable" and settings.kernels == "auto":
         why_kernel = f"{best.kernel.title()}'s kernels are fastest here"
     job = make_job(settings, kind, best.kernel, shape.k, best.nanoseconds, shape)
+    if recipe.metric.name == "callable":  # it may not be safe on several threads
+        job = replace(job, threads=1)
     precisions = job.kernel.precisions(kind, recipe.metric, shape.features) if best.method == "screen" else ()
     if kind.is_gpu and best.kernel == "triton" and shape.rows < 2000 * shape.k:
         precisions = precisions[-1:]  # the narrower type's extra survivors would cost more than its products save

@@ -31,13 +31,13 @@ class RadiusNeighbors(NamedTuple):
 def as_radii(radius: Any, request: Request) -> Array:
     """Return a float64 radius for each query, as the kind that computes."""
     radii = to_host(ops.detached(radius)) if library_of(radius) else np.asarray(radius)
-    if radii.dtype.kind not in "iufV" or radii.shape not in ((), (request.count,)):
+    if radii.dtype.kind not in "iufV" or radii.shape not in ((), (request.size,)):
         got = repr(radius) if not radii.ndim else f"{radii.dtype} in shape {radii.shape}"
-        raise ValueError(f"radius must be a number, or one for each of the {request.count} queries; got {got}.")
+        raise ValueError(f"radius must be a number, or one for each of the {request.size} queries; got {got}.")
     radii, least = ops.as_float64(radii), -np.inf if request.searcher.metric.signed else 0.0
     if not (radii >= least).all():
         raise ValueError(f"radius must not be negative or NaN; got {radii.min()}.")
-    return request.searcher.kind.adopt(radii + np.zeros(request.count))
+    return request.searcher.kind.adopt(radii + np.zeros(request.size))
 
 
 class _Block:
@@ -111,7 +111,7 @@ def _even_cuts(request: Request, count: int) -> list[slice]:
 
 
 def counts(request: Request, radius: Any) -> Array:
-    with request.kind.active(), request.searcher.kind.active(), progress.bar(request.count):
+    with request.kind.active(), request.searcher.kind.active(), progress.bar(request.size):
         scan = _Scan(request, as_radii(radius, request))
         xp, found = namespace(scan.radii), []
         for span, queries, own in request.batches(request.searcher.batch(0)):
@@ -142,8 +142,8 @@ def _pieces(scan: _Scan, stored: bool) -> Iterator[tuple[slice, Any]]:
         if total > budget and most() < 0:
             _refuse(total)
     every = xp.concat(found)
-    yield slice(0, request.count), every
-    missing = np.ones(request.count, bool)
+    yield slice(0, request.size), every
+    missing = np.ones(request.size, bool)
     while held:
         missing[held[-1][0]] = False
         yield held.pop()
@@ -170,7 +170,7 @@ def _cuts_by_size(sizes: np.ndarray, missing: np.ndarray, room: int, longest: in
 
 def search(request: Request, radius: Any) -> RadiusNeighbors:
     home = request.home
-    with request.kind.active(), request.searcher.kind.active(), progress.bar(request.count):
+    with request.kind.active(), request.searcher.kind.active(), progress.bar(request.size):
         pieces = _pieces(_Scan(request, as_radii(radius, request)), stored=True)
         offsets = home.xp.cumulative_sum(home.adopt(next(pieces)[1]), include_initial=True)
         distances, indices = (
@@ -185,16 +185,17 @@ def search(request: Request, radius: Any) -> RadiusNeighbors:
 
 def collect(request: Request, radius: Any, reduce: Callable[[RadiusNeighbors], Sequence[Array]]) -> list[Array]:
     """Stack the arrays that `reduce` makes of the neighbours of a few queries at a time."""
-    home, results = request.home, []
-    with request.kind.active(), request.searcher.kind.active(), progress.bar(request.count):
+    home = request.home
+    results: list[Array] = []
+    with request.kind.active(), request.searcher.kind.active(), progress.bar(request.size):
         pieces = _pieces(scan := _Scan(request, as_radii(radius, request)), stored=False)
         every = next(pieces)[1]
-        if not request.count:
+        if not request.size:
             nothing = RadiusNeighbors(scan.radii, every, kind_of(every).xp.cumulative_sum(every, include_initial=True))
             return [home.adopt(part) for part in reduce(nothing)]
         for span, piece in pieces:
             parts = [home.adopt(part) for part in reduce(piece)]
-            results = results or [ops.empty((request.count, *part.shape[1:]), part.dtype, part) for part in parts]
+            results = results or [ops.empty((request.size, *part.shape[1:]), part.dtype, part) for part in parts]
             for result, part in zip(results, parts, strict=True):
                 result[span, ...] = part
         return results

@@ -50,7 +50,8 @@ class Request(NamedTuple):
     searcher: Any
     #: None stands for the rows themselves. The searcher then finds one neighbour more than is wanted.
     queries: Array | None
-    count: int
+    #: The number of queries.
+    size: int
     #: What the caller's results are.
     kind: Kind
     #: Whether each row is its own first neighbour, rather than left out.
@@ -69,7 +70,7 @@ class Request(NamedTuple):
         if self.queries is None:
             batches = self.searcher.own_rows(step)
         else:
-            batches = ((self.queries[span, :], None) for span in spans(self.count, step))
+            batches = ((self.queries[span, :], None) for span in spans(self.size, step))
         for queries, own in batches:
             span = slice(start, start := start + queries.shape[0])
             progress.begin_batch(queries.shape[0])
@@ -109,20 +110,20 @@ class Request(NamedTuple):
         if (
             self.kind is working is HOST
             and self.queries is not None
-            and 0 < self.count <= 16
-            and self.count * self.searcher.shape.rows < 1 << 16
+            and 0 < self.size <= 16
+            and self.size * self.searcher.shape.rows < 1 << 16
         ):
             with HOST.active():  # a few queries are spared the batches, the pieces and the bar
-                found = self.searcher.nearest(self.searcher.adopt(self.queries))
-                return [ops.contiguous(part) for part in reduce(finished(self.searcher.metric, *found, None, None))]
+                keys, ids = self.searcher.nearest(self.searcher.adopt(self.queries))
+                return [ops.contiguous(part) for part in reduce(finished(self.searcher.metric, keys, ids, None, None))]
         with self.kind.active(), working.active():
             if whole:
                 found = Neighbors(*map(working.adopt, self.collect(lambda found: found)))
                 return [home.adopt(part) for part in reduce(found)]
-            if not self.count:
+            if not self.size:
                 return [home.adopt(part) for part in reduce(self._nothing())]
             results: list[Array] = []
-            with progress.bar(self.count):
+            with progress.bar(self.size):
                 for batch in self.batches(self.searcher.batch(width)):
                     self._run(*batch, reduce, width, results)
             return results
@@ -138,11 +139,11 @@ class Request(NamedTuple):
             selves = (None if side is None else side[piece] for side in (own, own_keys))
             found = finished(searcher.metric, keys[piece, :], ids[piece, :], *selves)
             parts = [home.adopt(part) for part in reduce(found)]
-            if piece.stop - piece.start == self.count:
+            if piece.stop - piece.start == self.size:
                 results.extend(map(ops.contiguous, parts))
                 return
             if not results:
-                results.extend(ops.empty((self.count, *part.shape[1:]), part.dtype, part) for part in parts)
+                results.extend(ops.empty((self.size, *part.shape[1:]), part.dtype, part) for part in parts)
             for result, part in zip(results, parts, strict=True):
                 result[span.start + piece.start : span.start + piece.stop, ...] = part
 

@@ -113,9 +113,7 @@ class Reader:
             case "scalar":
                 return self.decode(body)[0]
             case "objects":
-                return (
-                    np.fromiter(self.decode(body[2]), object).astype({"O": object, "T": "T"}[body[0]]).reshape(body[1])
-                )
+                return np.fromiter(self.decode(body[2]), object).astype("T" if body[0] == "T" else "O").reshape(body[1])
             case "csr":
                 from scipy.sparse import csr_array
 

@@ -17,7 +17,7 @@ from .simd import LANES, greatest, load, maximum, minimum, smallest, splat
 
 
 @inline
-def level_of(node: int) -> int:
+def level_of(node: int) -> Any:
     return 63 - np.intp(leading_zeros(np.uint64(node)))
 
 

@@ -163,7 +163,8 @@ def _four_rows(bench: Bench, packet: Packet, at: int, plain: bool) -> tuple[Any,
 @inline
 def _scan_by_lane(bench: Bench, tree: Tree, packet: Packet, start: int, lanes: int, limits: Any) -> int:
     """With few lanes at work, put the rows across the lanes instead. Keys that fail are left infinite."""
-    passed, is_plain = 0, bench.family == SQUARES and not bench.weighted
+    passed: Any = 0
+    is_plain = bench.family == SQUARES and not bench.weighted
     store(packet.others, 0, limits)
     while lanes:
         lane, lanes, keys = np.uintp(trailing_zeros(lanes)), lanes & lanes - 1, splat(0.0, CHUNK)

@@ -1,6 +1,7 @@
 """Share out the building and the walking of a kd-tree among threads."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ def _buffers(count: int, features: int) -> np.ndarray:
     return np.empty((count, features + LANES))
 
 
-def _dtype(rows: np.ndarray) -> type:
+def _dtype(rows: np.ndarray) -> Any:
     return np.float32 if ops.fits_float32(rows) else np.float64
 
 

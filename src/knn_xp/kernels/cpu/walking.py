@@ -107,14 +107,14 @@ def nearest(
                 prefetch(np.intp(ids.ctypes.data) + 8 * (order[np.uintp(place)] * k + at))
         for at in range(W, (k + 2) * W, W):
             store(packet.marks, at, splat(np.inf, W))
-        lanes, on_marks = (1 << stop - start) - 1, np.bool_(True)
+        lanes, on_marks = (1 << stop - start) - 1, np.bool_(k > 0)
         while lanes:
             tried += _walk(bench, tree, packet, k, lanes, on_marks)
             if not on_marks:
                 break
             lanes &= at_most(load(packet.marks, (k + 1) * W, W), _padded(bench, load(packet.marks, k * W, W)))
             _refine(bench, tree, packet, k, lanes)
-            on_marks = np.bool_(False)
+            on_marks = ~on_marks
         for lane in range(stop - start):
             query = np.uintp(order[np.uintp(start + lane)])
             for rank in range(k):
