@@ -38,6 +38,10 @@ def test_extreme_magnitudes(xp, rng, size, dtype):
     xp.check(X[:100], 4, X[100:], algorithm="kd_tree")
 
 
+def test_queries_so_far_away_that_all_keys_nearly_tie(xp, rng):
+    xp.check(rng.random((150, 2)), 5, rng.random((40, 2)) + 10.0 ** rng.uniform(3, 9, (40, 1)), algorithm="kd_tree")
+
+
 def test_keys_that_differ_in_their_last_bits(xp, rng):
     angles = rng.uniform(0, 2 * np.pi, 150)
     xp.check(np.stack([np.cos(angles), np.sin(angles)], axis=1), 9, np.zeros((2, 2)), algorithm="kd_tree")

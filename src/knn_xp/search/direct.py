@@ -15,7 +15,8 @@ def search(job: Job, corpus: Corpus, queries: Array) -> tuple[Array, Array]:
     xp, cut = namespace(queries), tiles.direct(job, corpus.size, queries.shape[0], corpus.width)
     blocks = spans(queries.shape[0], cut.queries)
     # With too few queries to go round, threads share out the rows as well.
-    ranges = spans(corpus.size, max(cut.rows, -(-corpus.size // max(1, job.threads // len(blocks)))))
+    step = min(-(-corpus.size // max(1, job.threads // len(blocks))), max(job.stint // cut.queries, 4096 * job.k))
+    ranges = spans(corpus.size, max(cut.rows, step))
 
     def scan(task: tuple[slice, slice]) -> tuple[Array, Array]:
         block, rows = task

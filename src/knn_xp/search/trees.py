@@ -16,7 +16,7 @@ from .corpus import Corpus
 from .tiles import Job
 
 #: From this many identical rows in one node, surplus copies are dropped rather than walked past.
-_COPIES = 256
+_COPIES = 32
 #: What the rounding of points may take off a distance between them, as a share of their lengths.
 _SHRINK = 2.0**-22
 
@@ -26,7 +26,7 @@ def search(job: Job, corpus: Corpus, queries: Array, leaf_size: int) -> tuple[Ar
     if not isinstance(corpus.metric, Norm):
         return _by_proxy(job, corpus, queries, leaf_size)
     tree = corpus.tree(job, leaf_size)
-    if corpus.has_flat_node(job, leaf_size, max(_COPIES, 4 * job.k)) and copies.thinned(job, corpus):
+    if corpus.has_flat_node(job, leaf_size, max(_COPIES, 2 * job.k)) and copies.thinned(job, corpus):
         return search(job, corpus, queries, leaf_size)
     return job.kernel.tree_nearest(corpus.metric, tree, queries, job.k, job.threads, job.scratch)[:2]
 

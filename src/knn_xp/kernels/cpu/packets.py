@@ -41,7 +41,6 @@ class Packet(NamedTuple):
 def make_packet(features: int, k: int) -> Packet:
     sizes = (features, features, features * CHUNK // W, CHUNK, 128, k + 2, k + 1)
     *room, bounds, marks, best = (aligned_zeros(size * W, np.float64).reshape(size, W) for size in sizes)
-    best[0] = -np.inf  # stops each insertion
     ids = aligned_zeros((k + 1) * W, np.int32).reshape(k + 1, W)
     return Packet(*room, np.zeros(128, np.int64), bounds, marks, best, ids, np.zeros(2, np.int64))  # type: ignore[call-arg]
 

@@ -14,7 +14,7 @@ from ..protocol import NO_ROW, Tree
 from .compiler import inline, kernel
 from .growing import level_of, span_of
 from .keys import Bench
-from .masks import at_most, before, choose, count_bits, pick, store_chosen
+from .masks import at_most, before, below, choose, count_bits, pick, store_chosen
 from .packets import CHUNK, Packet, W, board, exact, exact_to_row, next_leaf, push, scan
 from .rows import Rows, read_row
 from .simd import convert, fma, gather, load, low_bits, maximum, minimum, prefetch, splat, store, with_low_bits
@@ -60,12 +60,21 @@ def _walk(bench: Bench, tree: Tree, packet: Packet, k: int, boarded: int, on_mar
     """Walk on marks, or else on exact keys within the limits that the marks gave. Returns the rows and boxes tried."""
     height, lost, tried = push(packet, np.intp(0), np.intp(1), splat(0.0, W), boarded), boarded * on_marks, 0
     while height:
-        limits = _padded(bench, load(packet.marks, k * W, W))
+        last, after = load(packet.marks, k * W, W), load(packet.marks, (k + 1) * W, W)
+        limits = _padded(bench, last)
+        if on_marks:
+            # More rows that tie are no use to a lane that has a tie. It looks only for clearly nearer ones, and keeps
+            # in place 0 of its exact keys how near a row it may have passed over.
+            tied = at_most(after, limits) & below(after, np.inf)
+            limits = choose(tied, fma(last, 1 - 2.0**-16, -bench.parameter), limits)
+            store(packet.best, 0, choose(tied, minimum(load(packet.best, 0, W), limits), load(packet.best, 0, W)))
+        else:
+            limits = minimum(limits, fma(load(packet.best, k * W, W), 1 + 2.0**-40, bench.parameter))
         leaf, lanes, height, opened = next_leaf(bench, tree, packet, height, limits, lost)
-        first, last = span_of(tree, leaf) if leaf else (0, 0)
-        lost, tried = lost & ~lanes, tried + 2 * opened + last - first
-        for chunk in range(first, last, CHUNK):
-            passed = scan(bench, tree, packet, chunk, min(CHUNK, last - chunk), lanes, limits)
+        start, stop = span_of(tree, leaf) if leaf else (0, 0)
+        lost, tried = lost & ~lanes, tried + 2 * opened + stop - start
+        for chunk in range(start, stop, CHUNK):
+            passed = scan(bench, tree, packet, chunk, min(CHUNK, stop - chunk), lanes, limits)
             while passed:
                 row, passed = np.intp(trailing_zeros(passed)), passed & passed - 1
                 keys = load(packet.keys, row * W, W)
@@ -107,12 +116,15 @@ def nearest(
                 prefetch(np.intp(ids.ctypes.data) + 8 * (order[np.uintp(place)] * k + at))
         for at in range(W, (k + 2) * W, W):
             store(packet.marks, at, splat(np.inf, W))
+        store(packet.best, 0, splat(np.inf, W))
         lanes, on_marks = (1 << stop - start) - 1, np.bool_(k > 0)
         while lanes:
             tried += _walk(bench, tree, packet, k, lanes, on_marks)
             if not on_marks:
                 break
-            lanes &= at_most(load(packet.marks, (k + 1) * W, W), _padded(bench, load(packet.marks, k * W, W)))
+            beyond = minimum(load(packet.marks, (k + 1) * W, W), load(packet.best, 0, W))
+            lanes &= at_most(beyond, _padded(bench, load(packet.marks, k * W, W)))
+            store(packet.best, 0, splat(-np.inf, W))  # from here on it stops each insertion
             _refine(bench, tree, packet, k, lanes)
             on_marks = ~on_marks
         for lane in range(stop - start):
