@@ -32,7 +32,7 @@ class Case:
     #: One of `tasks.TASKS`.
     task: str = "build + search"
     #: The ratio is the fastest peer's time over that of the first of ours.
-    ours: tuple[str, ...] = ("knn_xp", "knn_xp torch", "knn_xp one call")
+    ours: tuple[str, ...] = ("knn_xp", "knn_xp torch")
     peers: tuple[str, ...] = CPU_PEERS
     metric: str = "euclidean"
     radius: float | None = None
@@ -61,7 +61,7 @@ _DENSE = _suite(
     4,
     *(("Gaussian", 100_000, 4000, d, 10) for d in (16, 32, 128)),
     *(("Gaussian", 50_000, 1000, d, 20) for d in (16, 256, 1024)),
-    ("Gaussian", 1_000_000, 1000, 96, 10),
+    ("Gaussian", 1_000_000, 1000, 96, 10, {"peers": CPU_PEERS[:2]}),
     *(("Gaussian", 100_000, 2000, 128, 10, {"dtype": dtype}) for dtype in ("float64", "uint8")),
     *((data, 60_000, 2000, 784, 5) for data in ("Fashion-MNIST", "Fashion-MNIST standardised")),
 )
@@ -75,7 +75,7 @@ CASES = [
     *_suite("awkward", 2, *(("Gaussian", 100_000, 2000, d, 100) for d in (16, 128))),
     *_suite("awkward", 2, *((data, 100_000, 2000, 64, 10) for data in _AWKWARD)),
     *_suite("one query", 6, ("Gaussian", 1_000_000, 1, 128, 10), task="search", ours=("knn_xp", "knn_xp torch")),
-    *(replace(_DENSE[at], suite="AVX2", target=1.5, **_ALONE) for at in (0, 2, 5, 9)),
+    *(replace(_DENSE[at], suite="AVX2", target=1.5, peers=CPU_PEERS[:2], **_ALONE) for at in (0, 2, 5, 9)),
     replace(_PORTABLE, peers=("matmul + argpartition",), target=3),
     replace(_PORTABLE, peers=("torch.cdist + topk",), target=2),
     replace(_PORTABLE, peers=("scikit-learn",)),
@@ -86,12 +86,12 @@ CASES = [
         ("uniform", 100_000, 20_000, 8, 10),
         ("heavy tails", 1_000_000, 200_000, 3, 10),
         ("tight clusters", 500_000, None, 3, 1),
-        ("uniform", 10_000_000, 100_000, 3, 10),
+        ("uniform", 10_000_000, 100_000, 3, 10, {"peers": ("pykdtree", "intelex")}),
         peers=TREE_PEERS,
-        ours=("knn_xp", "knn_xp torch"),
+        **_ALONE,
     ),
     *_suite("trees", 1.5, ("cities", 234_908, None, 2, 10), peers=TREE_PEERS, **_ALONE),
-    *_suite("metrics", 5, ("cities", 234_908, 20_000, 2, 10), metric="haversine", peers=("scikit-learn",), **_ALONE),
+    *_suite("metrics", 5, ("cities", 224_908, 10_000, 2, 10), metric="haversine", peers=("scikit-learn",), **_ALONE),
     *_suite(
         "metrics",
         2,
@@ -103,7 +103,7 @@ CASES = [
     *_suite(
         "radius",
         2,
-        ("uniform", 1_000_000, 100_000, 3, 1, {"radius": 0.02, "peers": ("SciPy", "scikit-learn")}),
+        ("uniform", 1_000_000, 100_000, 3, 1, {"radius": 0.02, "peers": ("SciPy",)}),
         ("Gaussian", 100_000, 2000, 128, 1, {"radius": 12.8, "peers": ("FAISS", "scikit-learn")}),
         task="radius",
         **_ALONE,

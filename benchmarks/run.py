@@ -76,6 +76,15 @@ def race(suite, cases):
             yield {"suite": suite, "label": case.label, "target": case.target, "ours": ours, "peers": peers}
 
 
+def write(folder, here, rows):
+    title = f"{here['cpu']}, {here['cores']} cores" + (f", {here['gpu']}" if here["gpu"] else "")
+    versions = ", ".join(f"{name} {version}" for name, version in here["versions"].items())
+    (folder / "results.json").write_text(json.dumps({"machine": here, "rows": rows}, indent=1) + "\n")
+    (folder / "table.md").write_text(f"{title}. {versions}.\n\n{report.table(rows)}")
+    if rows:
+        report.chart(rows, title, folder / "chart.png")
+
+
 def main():
     suites = list(dict.fromkeys(case.suite for case in CASES))
     parser = argparse.ArgumentParser(description=__doc__)
@@ -87,17 +96,15 @@ def main():
     free_blas()
     path, here, chosen = options.out / "results.json", machine(), options.suite or suites
     earlier = json.loads(path.read_text()) if path.exists() else {}
-    rows = [row for row in earlier["rows"] if row["suite"] not in chosen] if earlier.get("machine") == here else []
-    for suite in (suite for suite in chosen if suite != "GPU" or here["gpu"]):
-        rows += race(suite, [case for case in CASES if case.suite == suite and datasets.is_present(case.data)])
-    rows.sort(key=lambda row: suites.index(row["suite"]))
-    title = f"{here['cpu']}, {here['cores']} cores" + (f", {here['gpu']}" if here["gpu"] else "")
-    versions = ", ".join(f"{name} {version}" for name, version in here["versions"].items())
+    rows = earlier["rows"] if earlier.get("machine") == here else []
     options.out.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"machine": here, "rows": rows}, indent=1) + "\n")
-    (options.out / "table.md").write_text(f"{title}. {versions}.\n\n{report.table(rows)}")
-    report.chart(rows, title, options.out / "chart.png")
-    print(report.table([row for row in rows if row["suite"] in chosen]))
+    for suite in (suite for suite in chosen if suite != "GPU" or here["gpu"]):
+        latest = list(race(suite, [case for case in CASES if case.suite == suite and datasets.is_present(case.data)]))
+        rows = sorted(
+            [row for row in rows if row["suite"] != suite] + latest, key=lambda row: suites.index(row["suite"])
+        )
+        print(report.table(latest), flush=True)
+        write(options.out, here, rows)
 
 
 if __name__ == "__main__":

@@ -109,7 +109,7 @@ def tree(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape, dimensions: f
     """`dimensions` are those that the rows fill."""
     costs, plain, (rows, queries, features, k) = _costs(kernel, on_gpu), _costs("portable", on_gpu), shape
     axes, levels = metric.dimensions(features), math.log2(rows / 24 + 2)
-    tried, lanes = 19 * 2 ** min(dimensions, 60) * ((k + 12) / 22) ** 0.55, 1
+    tried, lanes = 21 * 2 ** min(0.92 * dimensions, 60) * ((k + 12) / 22) ** 0.55, 1
     if kernel != "portable":  # the more queries for each row, the more of its work a packet's lanes share
         shared, lanes = min(1.0, 0.15 + 0.03 * dimensions), min(14, max(1, queries))
         tried *= shared + (1 - shared) * min(1.0, math.log(max(1.0, rows / max(1, queries)), 1000))
