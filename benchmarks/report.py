@@ -48,15 +48,16 @@ def chart(rows, title, path):
     for colour, suite in enumerate(suites):
         places = [at for at, row in enumerate(rows) if row["suite"] == suite]
         peers, ratios = zip(*(ratio(rows[at]) for at in places), strict=True)
-        bars = axes.barh(
+        axes.barh(
             places,
             [value - 1 for value in ratios],
             left=1,
             color=colormaps["tab20"](2 * colour % 20 + colour // 10),
             label=suite,
         )
-        labels = [f"{value:.1f}x {peer}" for value, peer in zip(ratios, peers, strict=True)]
-        axes.bar_label(bars, labels, padding=3, fontsize=7)
+        for at, value, peer in zip(places, ratios, peers, strict=True):
+            clear = 1.05 * max(1, value, rows[at]["target"] or 1)
+            axes.text(clear, at, f"{value:.1f}x {peer}", va="center", fontsize=7)
     axes.plot([row["target"] or float("nan") for row in rows], range(len(rows)), "k|", label="target")
     axes.set_yticks(range(len(rows)), [row["label"] for row in rows], fontsize=7)
     ratios = [ratio(row)[1] for row in rows]

@@ -22,6 +22,8 @@ def test_each_kind_of_data(xp, screened, rng, kind, metric):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_random_jobs(xp, method, seed):
+    if xp.is_interpreted and seed >= 8:
+        pytest.skip("too much for Triton's interpreter")
     rng = np.random.default_rng(seed)
     n, m, d = (int(np.exp(rng.uniform(np.log(low), np.log(high)))) for low, high in ((2, 4000), (1, 150), (1, 200)))
     X, Q = samples.draw(rng.choice(list(samples.KINDS)), rng, n, m, d)
@@ -99,6 +101,7 @@ def test_one_index_serves_changing_k_on_copies(xp, screened, rng):
         xp.compare(index.search(xp(Q), k), oracle.search(X, k, Q))
 
 
+@pytest.mark.uninterpreted
 def test_clusters_within_clusters_with_copies(xp, screened, rng):
     X = sum(rng.standard_normal((2, 6))[rng.integers(2, size=6000)] * size for size in (1, 1e-6))
     X[::2] += 1e-12 * rng.standard_normal((3000, 6))

@@ -24,7 +24,9 @@ def on_gpu(xp):
     return xp
 
 
-@pytest.mark.parametrize(("capability", "shared_memory"), [(80, 166_912), (86, 101_376), (90, 232_448)])
+@pytest.mark.parametrize(
+    ("capability", "shared_memory"), [(80, 166_912), (90, 232_448), pytest.param(86, 101_376, marks=pytest.mark.large)]
+)
 def test_every_launch_compiles_and_fits(capability, shared_memory):
     pytest.importorskip("triton")
     script = Path(__file__).parent / "scripts" / "compile_offline.py"

@@ -68,7 +68,7 @@ def test_the_index_keeps_the_rows_as_they_were(xp, rng):
 @pytest.mark.parametrize("holder", ["frame", "read-only view", "writable map"])
 def test_views_that_can_change_are_copied(rng, tmp_path, holder):
     X = rng.standard_normal((50, 3))
-    source = _mapped(X, tmp_path, "r+") if holder == "writable map" else pd.DataFrame(X)
+    source = _mapped(X, tmp_path, "r+") if holder == "writable map" else pd.DataFrame(X.copy())
     index = knn_xp.Index(source.to_numpy() if holder == "read-only view" else source)
     (source if holder == "writable map" else source.iloc)[:, :] = 0.0
     np.testing.assert_array_equal(index.search(k=2).indices, oracle.search(X, 2)[1])
