@@ -146,6 +146,8 @@ class _Planner(NamedTuple):
             return None
         if best.method == "tree" or self.option("tree", "numba", 2).nanoseconds > best.nanoseconds:
             return None
+        if features > 64 and best.nanoseconds < 1e9 and self.needs(self.option("tree", "numba")) not in COMPILED:
+            return None  # a tree seldom wins there, so only a long search waits for its kernels
         sample = Shape(min(rows, costs.PROBE_ROWS), 1, features, 4)
         build, walk = costs.tree("numba", False, cast(Spatial, metric), sample, features)
         if best.nanoseconds < _PROBE_PAYS * (build + walk * costs.PROBE_QUERIES / 4):
