@@ -37,7 +37,7 @@ def load(name: str) -> Kernel:
     return import_module(f"{__name__}.{_MODULES[name]}")
 
 
-def can_screen(name: str, kind: Kind, metric: Any) -> bool:
+def can_screen(name: str, metric: Any) -> bool:
     """Whether a kernel that computes a spatial metric's keys can screen for it too."""
     if name == "sparse":
         return metric.family in ("squares", "magnitudes") or (metric.family == "cosine" and metric.weights is None)

@@ -196,7 +196,7 @@ class Index:
         with kind.active():
             rows = state["rows"] if device else kind.working().adopt(state["rows"])
             ids = None if state["ids"] is None else kind_of(rows).dense.adopt(state["ids"])
-        is_mapped = state.get("is_mapped", False) or (device is not None and kind_of(rows).is_host)
+        is_mapped = device is not None and kind_of(rows).is_host
         part = Part(rows, state["first"], ids, is_mapped=is_mapped)
         self._hold(Snapshot((part,), (part.size,), state["issued"]), kind, state["recipe"], state["columns"], device)
 

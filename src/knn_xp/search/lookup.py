@@ -58,11 +58,9 @@ class Lookup:
         self.route = self._route(corpus, self.terms.queries, max(1, self._fetched))
 
     def _route(self, corpus: Corpus, queries: int, k: int) -> Route:
-        terms, outlook = self.terms, Outlook(corpus.paid, partial(trees.dimensions, corpus=corpus))
-        rows = corpus.rows
-        outlook = outlook._replace(
-            variant=(terms.by_radius, rows.dtype if terms.kind.is_gpu else ops.fits_float32(rows))
-        )
+        terms, rows = self.terms, corpus.rows
+        variant = terms.by_radius, rows.dtype if terms.kind.is_gpu else ops.fits_float32(rows)
+        outlook = Outlook(corpus.paid, partial(trees.dimensions, corpus=corpus), variant)
         shape = Shape(max(1, corpus.size), queries, corpus.width, k)
         return Route(
             corpus, plan.choose(terms.settings, terms.kind, terms.recipe, shape, outlook), terms.recipe.leaf_size

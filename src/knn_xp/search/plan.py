@@ -103,7 +103,7 @@ class _Planner(NamedTuple):
         if not kernels.obstacle(kernel, self.kind, metric, features):
             methods.append("direct")
             fits = is_spatial and features <= _WIDEST and k * _ROWS_PER_NEIGHBOUR[kernel] <= rows
-            methods += ["screen"] * (fits and kernels.can_screen(kernel, self.kind, metric))
+            methods += ["screen"] * (fits and kernels.can_screen(kernel, metric))
         if is_spatial and self.recipe.algorithm != "brute" and kernels.can_walk(kernel, self.kind, metric, features):
             methods.append("tree")
         return [self.option(method, kernel) for method in methods]
