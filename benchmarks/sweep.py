@@ -48,20 +48,21 @@ def _time(name, case, path, starts):
     """Return a contender's best seconds, or None if it cannot do the job. `starts` hears when the clock starts."""
     warnings.simplefilter("ignore")
     contender = CONTENDERS[name]
-    X, Q = map(contender.convert, pickle.loads(path.read_bytes()))
-    search = contender.build(X[: max(100, case.k + 1)], case)
-    search and search(Q[:1])
+    X, Q = pickle.loads(path.read_bytes())
+    # The dtype and the memory order are part of the job, so a library that needs others converts on the clock.
+    search = contender.build(contender.convert(X[: max(100, case.k + 1)]), case)
+    if search:
+        search(contender.convert(Q[:1]))
     starts.put(None)
+    if not search:
+        return None
     times = []
-    while (
-        search
-        and len(times) < 20
-        and sum(times) < (0.3 if len(times) < 2 else 0.05) + 99 * (name in OURS and len(times) < 2)
-    ):
+    # The first run of ours may have compiled, so it always gets a second.
+    while len(times) < 1 + (name in OURS) or (len(times) < 20 and sum(times) < (0.3 if len(times) < 2 else 0.05)):
         start = time.perf_counter()
-        contender.build(X, case)(Q)
+        contender.build(contender.convert(X), case)(contender.convert(Q))
         times.append(time.perf_counter() - start)
-    return min(times, default=None)
+    return min(times)
 
 
 def race(cases):

@@ -24,6 +24,7 @@ FAMILIES = {
 }
 SPARSE_FAMILIES = ("squares", "magnitudes", "largest", "cosine", "inner_product")
 _TREE_FAMILIES = ("squares", "magnitudes", "largest")
+_SKIMMED_FAMILIES = (*_TREE_FAMILIES, "inner_product", "cosine")
 #: No tree has more axes than this.
 _TREE_AXES = {"portable": 256, "numba": 256, "triton": 32}
 #: Triton's kernels unroll the sum over the features, so they take no more than this many.
@@ -32,6 +33,7 @@ _EUCLIDEAN = Euclidean()
 _MODULES = {"portable": "portable", "numba": "cpu", "triton": "cuda", "sparse": "sparse"}
 
 
+@cache
 def load(name: str) -> Kernel:
     """Import a kernel. The tuned ones bring their compilers with them, so each waits until it is needed."""
     return import_module(f"{__name__}.{_MODULES[name]}")
@@ -42,6 +44,11 @@ def can_screen(name: str, metric: Any) -> bool:
     if name == "sparse":
         return metric.family in ("squares", "magnitudes") or (metric.family == "cosine" and metric.weights is None)
     return bool(metric.power == 2 or name != "portable")
+
+
+def can_skim(name: str, metric: Metric) -> bool:
+    """Whether a kernel that computes a metric's keys can screen the rows as they are, without codes."""
+    return name == "numba" and metric.family in _SKIMMED_FAMILIES and metric.weights is None
 
 
 def can_walk(name: str, kind: Kind, metric: Any, features: int) -> bool:

@@ -29,6 +29,8 @@ WILD = 2.0**30
 FINEST = 2.0**-40
 #: A length that is small beside a typical point's, and keeps the shares of the shortest rows finite.
 SHORT = 2.0**-4
+#: The lengths of rows whose float32 products neither overflow nor lose anything of note to underflow.
+SKIMMED = (2.0**-30, 2.0**60)
 #: The largest integer of each code type.
 LIMITS = {"int8": 127.0, "int16": 32767.0}
 
@@ -67,6 +69,26 @@ class Rounding(NamedTuple):
     spill: float
     #: The greatest length of an integer code at which no sum of products overflows int32.
     longest: float
+
+
+class Skim(NamedTuple):
+    """The coefficients of a screen without codes, which sums in float32 over the values as they are.
+
+    A norm of differences suffers no cancellation, so its rough value r is off by a factor of under 1 + δ, beside the
+    rounding of wider values to float32. No row beyond (1 + 3δ)·(r + spill·‖q‖ + floor) is as near as one at r.
+
+    The product of a row x with a query of length 1 is off by under 2δ·‖x‖, if both lengths lie within `SKIMMED`.
+    """
+
+    delta: float
+    spill: float
+    floor: float
+
+
+def skim(features: int, power: float, is_rounded: bool) -> Skim:
+    """`is_rounded` says whether float32 fails to hold some values. Each sum must run in eight lanes or more."""
+    spill = is_rounded * 2.0**-21 * (math.sqrt(features) if power < 2 else 1)
+    return Skim((features / 8 + 24) * 2.0**-23, spill, math.sqrt(features) * 2.0**-60)
 
 
 def unit_for(size: float) -> float:

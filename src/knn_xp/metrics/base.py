@@ -98,6 +98,8 @@ class Metric(ABC):
 
     def on(self, kind: Kind) -> Self:
         """Return this metric with its NumPy arrays as `kind`."""
+        if kind.is_threaded:
+            return self
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays = {name: kind.dense.adopt(value) for name, value in values.items() if isinstance(value, np.ndarray)}
         return replace(self, **arrays) if arrays else self

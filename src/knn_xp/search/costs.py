@@ -35,8 +35,6 @@ class _Costs(NamedTuple):
     refine: tuple[float, float]  # for each neighbour
     grow: tuple[float, float]  # for each row and level of a tree
     walk: tuple[float, float]  # for each row or box that is tried
-    #: For each neighbour, times k.
-    sort: float
     #: For each screened query, and each screened search.
     query: float
     start: float
@@ -44,34 +42,82 @@ class _Costs(NamedTuple):
     fewest: int
     #: The share of a feature's values that the narrowest code cannot tell apart.
     coarseness: float
+    #: For each row that direct differences read.
+    read: tuple[float, float] = (0, 0)
+    skim: tuple[float, float] = (0, 0)  # for each pair
+    #: For each pair that is put in order.
+    sort: float = 0
 
 
 #: By kernel, and whether on a GPU.
 _COSTS = {
     ("portable", False): _Costs(
-        *((4, 1.5), (0.7, 0.01), (0, 0), (50, 2), (400, 3), (8, 3), (25, 12)), 0, 1000, 100_000, 4, 0.001
+        direct=(4, 1.5),
+        products=(0.7, 0.01),
+        gaps=(0, 0),
+        encode=(50, 2),
+        refine=(400, 3),
+        grow=(8, 3),
+        walk=(25, 12),
+        query=1000,
+        start=100_000,
+        fewest=4,
+        coarseness=0.001,
     ),
     ("numba", False): _Costs(
-        *((14, 0.12), (0.06, 0.003), (0.1, 0.024), (45, 0.3), (130, 0.4), (1.5, 0.35), (3, 0.55)),
-        0.25,
-        600,
-        60_000,
-        5,
-        0.04,
+        direct=(0.15, 0.065),
+        products=(0.06, 0.003),
+        gaps=(0.1, 0.024),
+        encode=(18, 0.45),
+        refine=(45, 0.25),
+        grow=(1.5, 0.35),
+        walk=(3, 0.55),
+        query=600,
+        start=100_000,
+        fewest=5,
+        coarseness=0.04,
+        read=(0.8, 0.08),
+        skim=(0.5, 0.015),
+        sort=6,
     ),
     ("sparse", False): _Costs(
-        *((300, 12), (3, 0.03), (4, 0.1), (100, 20), (500, 12), (0, 0), (0, 0)), 0, 2000, 1e6, 4, 0
+        direct=(300, 12),
+        products=(3, 0.03),
+        gaps=(4, 0.1),
+        encode=(100, 20),
+        refine=(500, 12),
+        grow=(0, 0),
+        walk=(0, 0),
+        query=2000,
+        start=1e6,
+        fewest=4,
+        coarseness=0,
     ),
     ("portable", True): _Costs(
-        *((0.05, 0.02), (2e-3, 2e-5), (0, 0), (0.5, 0.03), (2, 0.05), (0.3, 0.05), (0.3, 0.1)), 0, 20, 1e6, 64, 0.002
+        direct=(0.05, 0.02),
+        products=(2e-3, 2e-5),
+        gaps=(0, 0),
+        encode=(0.5, 0.03),
+        refine=(2, 0.05),
+        grow=(0.3, 0.05),
+        walk=(0.3, 0.1),
+        query=20,
+        start=1e6,
+        fewest=64,
+        coarseness=0.002,
     ),
     ("triton", True): _Costs(
-        *((0.05, 2e-3), (4e-4, 2e-6), (4e-4, 1.5e-4), (0.1, 2e-3), (1, 4e-3), (0.3, 0.05), (0.03, 0.005)),
-        0,
-        10,
-        3e5,
-        128,
-        0.002,
+        direct=(0.05, 2e-3),
+        products=(4e-4, 2e-6),
+        gaps=(4e-4, 1.5e-4),
+        encode=(0.1, 2e-3),
+        refine=(1, 4e-3),
+        grow=(0.3, 0.05),
+        walk=(0.03, 0.005),
+        query=10,
+        start=3e5,
+        fewest=128,
+        coarseness=0.002,
     ),
 }
 
@@ -85,14 +131,24 @@ def _costs(kernel: str, on_gpu: bool) -> _Costs:
 
 
 def direct(kernel: str, on_gpu: bool, metric: Metric, shape: Shape) -> Estimate:
-    each = _each(_costs(kernel, on_gpu).direct, shape.features) * metric.effort(shape.features)
-    return Estimate(0, shape.rows * shape.queries * each)
+    costs, (rows, queries, features, k) = _costs(kernel, on_gpu), shape
+    pair = _each(costs.direct, features) * metric.effort(features)
+    offered = (k + 10) * (1.5 + math.log(max(1.0, rows / k)))
+    return Estimate(0, rows * _each(costs.read, features) + queries * (rows * pair + offered * costs.sort))
+
+
+def skim(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate:
+    costs, (rows, queries, features, k) = _costs(kernel, on_gpu), shape
+    offered = (k + 10) * math.log(rows / k)
+    each = rows * _each(costs.skim, features) + offered * costs.sort / 2 + 150
+    each += (k + 1) * (_each(costs.refine, features) * 0.5 + costs.sort)
+    return Estimate(0, 5000 + rows * _each(costs.read, features) * (0.5 + queries / 100) + (queries + 0.5) * each)
 
 
 def screen(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate:
     costs, (rows, queries, features, k) = _costs(kernel, on_gpu), shape
     pair, encode = _each(costs.products if metric.power == 2 else costs.gaps, features), _each(costs.encode, features)
-    each = encode + costs.query + k * (_each(costs.refine, features) * metric.effort(features) + costs.sort * k)
+    each = encode + costs.query + k * (_each(costs.refine, features) * metric.effort(features) + costs.sort)
     build, search = 100_000 + rows * encode, rows * max(queries, costs.fewest) * pair + queries * each
     # In few dimensions, many rows share each code.
     crowd = rows * costs.coarseness**features * _each(costs.direct, features)
@@ -115,7 +171,7 @@ def tree(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape, dimensions: f
         tried *= shared + (1 - shared) * min(1.0, math.log(max(1.0, rows / max(1, queries)), 1000))
     tried = 2 * levels + 1 / (1 / tried + lanes / rows)
     build, each = rows * (levels + 2) * _each(costs.grow, axes), tried * _each(costs.walk, axes)
-    each += k * (costs.refine[0] / 8 + costs.sort * k)
+    each += k * (costs.refine[0] / 8 + 3 * costs.sort)
     start = costs.start * (0.3 if kernel == "numba" else levels)
     if not isinstance(metric, Norm):
         build += rows * _each(plain.encode, features) * 2

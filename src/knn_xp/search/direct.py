@@ -1,39 +1,60 @@
 """Search by tiles of direct differences: for small jobs, for metrics with no screen, and as the last resort."""
 
+from itertools import product
+
 from ..arrays import Array, namespace, ops
+from ..kernels import FAMILIES
 from ..threads import run, spans
 from . import order, tiles
 from .corpus import Corpus
 from .tiles import Job
 
 
-def search(job: Job, corpus: Corpus, queries: Array) -> tuple[Array, Array]:
-    if queries.shape[0] * corpus.size * 64 <= min(job.share, 1 << 20):  # one small tile
-        keys = job.kernel.block_keys(corpus.metric, queries, corpus.block(slice(0, corpus.size)), job.scratch)
-        columns = order.first_columns(keys, job.k)
-        return ops.take_along(keys, columns), corpus.ids_at(columns)
-    xp, cut = namespace(queries), tiles.direct(job, corpus.size, queries.shape[0], corpus.width)
-    blocks = spans(queries.shape[0], cut.queries)
-    # With too few queries to go round, threads share out the rows as well.
-    step = min(-(-corpus.size // max(1, job.threads // len(blocks))), max(job.stint // cut.queries, 4096 * job.k))
-    ranges = spans(corpus.size, max(cut.rows, step))
+def search(job: Job, corpus: Corpus, queries: Array, *, skim: bool = False) -> tuple[Array, Array]:
+    """With `skim`, the kernel screens each tile first."""
+    count, is_fused = queries.shape[0], job.is_fused and corpus.metric.family in FAMILIES["numba"]
+    if is_fused:
+        cut = tiles.scanned(job, corpus.size, count, corpus.width, is_copied=corpus.ids is not None)
+    else:
+        cut = tiles.direct(job, corpus.size, count, corpus.width)
+
+    def nearest(block: slice, rows: slice, out: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
+        tile, k = corpus.block(rows), min(job.k, rows.stop - rows.start)
+        if is_fused:
+            keys, columns = out or _blank(queries, block.stop - block.start, k)
+            fill = job.kernel.skim_nearest if skim else job.kernel.block_nearest
+            fill(corpus.metric, queries[block, :], tile, keys, columns)
+        else:
+            keys = job.kernel.block_keys(corpus.metric, queries[block, :], tile, job.scratch)
+            columns = order.first_columns(keys, k)
+            keys = ops.take_along(keys, columns)
+        return keys, columns + rows.start if rows.start else columns
 
     def scan(task: tuple[slice, slice]) -> tuple[Array, Array]:
         block, rows = task
         best: list[tuple[Array, Array]] = []
         for start in range(rows.start, rows.stop, cut.rows):
-            tile = corpus.block(slice(start, min(start + cut.rows, rows.stop)))
-            keys = job.kernel.block_keys(corpus.metric, queries[block, :], tile, job.scratch)
-            columns = order.first_columns(keys, min(job.k, tile.shape[0]))
-            best.append((ops.take_along(keys, columns), columns + start))
+            best.append(nearest(block, slice(start, min(start + cut.rows, rows.stop))))
             if len(best) > max(1, cut.rows // (4 * job.k)):
-                best = [order.merge(best, job.k)]
-        return _merged(best, job.k)
+                best = [order.merge(best, job.k, job.kernel)]
+        return order.merge(best, job.k, job.kernel)
 
-    found = run(scan, [(block, rows) for block in blocks for rows in ranges], job.threads)
-    keys, places = zip(*(_merged(found[span], job.k) for span in spans(len(found), len(ranges))), strict=True)
-    return xp.concat(keys), corpus.ids_at(xp.concat(places))
+    blocks = spans(count, cut.queries)
+    # With too few queries to go round, threads share out the rows as well.
+    step = min(-(-corpus.size // max(1, job.threads // len(blocks))), max(job.stint // cut.queries, 4096 * job.k))
+    ranges = spans(corpus.size, max(cut.rows, step))
+    if len(blocks) == len(ranges) == 1:
+        keys, places = scan((blocks[0], ranges[0]))
+    elif is_fused and cut.rows >= corpus.size:
+        keys, places = _blank(queries, count, job.k)
+        run(lambda block: nearest(block, ranges[0], (keys[block], places[block])), blocks, job.threads)
+    else:
+        found = run(scan, list(product(blocks, ranges)), job.threads)
+        merged = (order.merge(found[span], job.k, job.kernel) for span in spans(len(found), len(ranges)))
+        keys, places = map(namespace(queries).concat, zip(*merged, strict=True))
+    return keys, corpus.ids_at(places)
 
 
-def _merged(parts: list[tuple[Array, Array]], k: int) -> tuple[Array, Array]:
-    return parts[0] if len(parts) == 1 else order.merge(parts, k)
+def _blank(like: Array, count: int, k: int) -> tuple[Array, Array]:
+    xp = namespace(like)
+    return xp.empty((count, k), dtype=xp.float64), xp.empty((count, k), dtype=xp.int64)

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -42,33 +43,36 @@ def search(job: Job, corpus: Corpus, queries: np.ndarray, precision: str, *, fin
     # Rounding errors point every which way, so little of their length lies along the line from query to row.
     margin = min(1.0, 3 / math.sqrt(features)) if corpus.spatial.power == 2 else 2.0
 
-    def attempt(block: np.ndarray, rows: slice, guessing: bool) -> Found:
+    def attempt(block: np.ndarray, rows: slice, guessing: bool, found: Found) -> Found:
         size = rows.stop - rows.start
         ends, ranks = _stages(size, job.k, longest)
         patience = job.patience(size, features) if guessing and not finish else 2**62
         schedule = Schedule(ends, ranks * guessing, margin, delta, tiles.room(job, features), patience)
-        probes = corpus.encode(job, precision, block)
-        return job.kernel.nearest(
-            corpus.spatial, corpus.frame, block, corpus.rows, probes, codes, job.k, schedule, rows.start
-        )
-
-    def scan(task: tuple[slice, slice]) -> Found:
-        block, rows = queries[task[0]], task[1]
-        found = attempt(block, rows, guessing=True)
-        missed = np.flatnonzero(found.crowd == 1)
-        if len(missed):
-            for side, again in zip(found, attempt(block[missed], rows, guessing=False), strict=True):
-                side[missed] = again
+        sides = block, corpus.rows, corpus.encode(job, precision, block), codes
+        job.kernel.nearest(corpus.spatial, corpus.frame, *sides, schedule, rows.start, found)
         return found
 
+    def scan(task: tuple[slice, int]) -> None:
+        span, at = task
+        found = attempt(queries[span], ranges[at], True, Found(*(side[span] for side in parts[at])))
+        missed = np.flatnonzero(found.crowd == 1)
+        if len(missed):
+            again = attempt(queries[span][missed], ranges[at], False, _blank(len(missed), job.k))
+            for side, values in zip(found, again, strict=True):
+                side[missed] = values
+
     ranges = spans(corpus.size, cut.rows)
-    found = run(scan, [(block, rows) for block in spans(len(queries), cut.queries) for rows in ranges], job.threads)
-    found = [_merged(found[span], job.k) for span in spans(len(found), len(ranges))]
-    return found[0] if len(found) == 1 else Found(*(np.concatenate(side) for side in zip(*found, strict=True)))
-
-
-def _merged(parts: list[Found], k: int) -> Found:
+    parts = [_blank(len(queries), job.k) for _ in ranges]
+    run(scan, list(product(spans(len(queries), cut.queries), range(len(ranges)))), job.threads)
     if len(parts) == 1:
         return parts[0]
-    keys, ids = order.merge([(part.keys, part.ids) for part in parts], k)
-    return Found(keys, ids, sum(part.crowd for part in parts), np.min([part.reach for part in parts], axis=0))
+    found = _blank(len(queries), job.k)
+    found.crowd[:], found.reach[:] = sum(part.crowd for part in parts), np.min([part.reach for part in parts], axis=0)
+    settled = found.crowd == 0
+    pairs = [(part.keys[settled], part.ids[settled]) for part in parts]
+    found.keys[settled], found.ids[settled] = order.merge(pairs, job.k, job.kernel)
+    return found
+
+
+def _blank(count: int, k: int) -> Found:
+    return Found(np.empty((count, k)), np.empty((count, k), np.int64), np.zeros(count, np.int64), np.zeros(count, "f4"))

@@ -15,7 +15,7 @@ from ..settings import check_choice, check_count, get_config
 from . import radius as radius_search
 from .lookup import Terms
 from .parts import Part, Snapshot
-from .plan import ALGORITHMS, COMPILED, Plan, Recipe
+from .plan import ALGORITHMS, HISTORY, Plan, Recipe
 from .radius import RadiusNeighbors
 from .request import Neighbors, Request, check_k
 from .searcher import Searcher
@@ -301,7 +301,7 @@ class Index:
     ) -> Any:
         settings, (known, searcher) = get_config(), self._last
         # A small search takes less time than its plan, so a run of like ones shares a plan.
-        key = (snapshot, self._recipe.metric, settings, count, k, by_radius, len(COMPILED))
+        key = (snapshot, self._recipe.metric, settings, count, k, by_radius, HISTORY.state)
         if mask is None and key == known:
             return searcher
         working = (self._device or self._kind).working(settings.kernels)

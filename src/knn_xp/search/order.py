@@ -1,6 +1,7 @@
 """The one order of neighbours: by key, then by row index."""
 
 from ..arrays import Array, kind_of, namespace, ops
+from ..kernels.protocol import Kernel
 
 
 def first_columns(keys: Array, k: int) -> Array:
@@ -19,13 +20,21 @@ def first_columns(keys: Array, k: int) -> Array:
     return ops.take_along(columns, xp.argsort(ops.take_along(keys, columns), axis=1, stable=True))
 
 
-def merge(parts: list[tuple[Array, Array]], k: int) -> tuple[Array, Array]:
-    """Return the first k of the (keys, ids) that the same queries found among separate rows."""
-    xp = namespace(parts[0][0])
-    keys, ids = (xp.concat(side, axis=1) for side in zip(*parts, strict=True))
-    by_id = xp.argsort(ids, axis=1, stable=False)
+def first_pairs(keys: Array, ids: Array, k: int, kernel: Kernel = None) -> tuple[Array, Array]:
+    """Return the first k pairs of each row of two tables, which may be changed. A `kernel` needs ids of 31 bits."""
+    if hasattr(kernel, "first_pairs"):
+        return kernel.first_pairs(keys, ids, k)
+    by_id = namespace(ids).argsort(ids, axis=1, stable=False)
     columns = ops.take_along(by_id, first_columns(ops.take_along(keys, by_id), k))
     return ops.take_along(keys, columns), ops.take_along(ids, columns)
+
+
+def merge(parts: list[tuple[Array, Array]], k: int, kernel: Kernel = None) -> tuple[Array, Array]:
+    """Return the first k of the (keys, ids) that the same queries found among separate rows."""
+    if len(parts) == 1:
+        return parts[0]
+    keys, ids = (namespace(side[0]).concat(side, axis=1) for side in zip(*parts, strict=True))
+    return first_pairs(keys, ids, k, kernel)
 
 
 def without_self(keys: Array, ids: Array, own: Array) -> tuple[Array, Array]:

@@ -13,16 +13,41 @@ from .costs import Shape
 from .tiles import Job
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
-#: A job whose portable search, with 64 queries more, takes this many nanoseconds is worth loading a compiler for.
+#: Tuned code is worth a wait once this many nanoseconds would have gone by without it, with 64 queries more.
 _LARGE = 15 * 10**6
+#: Direct differences that take no more nanoseconds than this have no rival (measured).
+_SLIGHT = 150_000
 #: A screen's rounding allowance grows with the features, and past this many it would keep every row.
 _WIDEST = 1 << 20
 #: A screen needs this many rows for each neighbour, so as to have two groups for each.
 _ROWS_PER_NEIGHBOUR = {"portable": 4, "sparse": 4, "numba": 4, "triton": 256}
 #: Rows are sampled for their true dimension only if brute force would take this many times as long as that does.
 _PROBE_PAYS = 12
-#: The tuned code that has run in this process, so that using it again costs no wait.
-COMPILED: set[Hashable] = set()
+
+
+class _History:
+    """What this process has run so far."""
+
+    def __init__(self) -> None:
+        #: The tuned code that is loaded, so that using it again costs no wait.
+        self.loaded: set[Hashable] = {None}
+        #: The nanoseconds that jobs have lost, since the last wait, by not waiting for tuned code.
+        self.lost = 0.0
+
+    def note(self, choice: "Choice") -> None:
+        """Record that a choice is about to run."""
+        self.lost += choice.loss
+        if choice.needs not in self.loaded:
+            self.loaded.add(choice.needs)
+            self.lost = 0.0
+
+    @property
+    def state(self) -> Hashable:
+        """Changes when the same job would be planned otherwise."""
+        return len(self.loaded), self.lost >= _LARGE
+
+
+HISTORY = _History()
 
 
 @dataclass(frozen=True)
@@ -68,13 +93,15 @@ class Outlook(NamedTuple):
 
 class Choice(NamedTuple):
     job: Job
-    #: "direct", "screen" or "tree".
+    #: "direct", "skim", "screen" or "tree".
     method: str
     #: The types to screen in, narrowest first.
     precisions: tuple[str, ...]
     why: str
-    #: Names the compiled code that this needs. Whoever runs it calls `note_use`.
+    #: Names the compiled code that this needs. Whoever runs it tells `HISTORY`.
     needs: Hashable
+    #: The nanoseconds that tuned code which is not loaded would save.
+    loss: float = 0.0
 
 
 class _Option(NamedTuple):
@@ -102,6 +129,7 @@ class _Planner(NamedTuple):
         is_spatial = isinstance(metric, Spatial) and metric.is_trusted
         if not kernels.obstacle(kernel, self.kind, metric, features):
             methods.append("direct")
+            methods += ["skim"] * (kernels.can_skim(kernel, metric) and not self.outlook.variant[0] and 2 * k <= rows)
             fits = is_spatial and features <= _WIDEST and k * _ROWS_PER_NEIGHBOUR[kernel] <= rows
             methods += ["screen"] * (fits and kernels.can_screen(kernel, metric))
         if is_spatial and self.recipe.algorithm != "brute" and kernels.can_walk(kernel, self.kind, metric, features):
@@ -110,30 +138,48 @@ class _Planner(NamedTuple):
 
     def needs(self, option: _Option) -> Hashable:
         metric, (by_radius, dtype) = self.recipe.metric, self.outlook.variant
+        if option.kernel in ("portable", "sparse"):
+            return None
         if option.kernel == "triton":
             return option.method, metric.family, self.shape.features, by_radius, dtype
         if option.method == "tree":
             return option.kernel, option.method, by_radius, dtype
         return option.kernel, option.method, by_radius, option.method == "screen" and getattr(metric, "power", 2) != 2
 
-    def usable(self) -> tuple[list[_Option], str]:
-        """Return the options that the settings allow and that are worth any wait, and a word on their kernels."""
+    def usable(self) -> tuple[list[_Option], str, float]:
+        """Return the options that the settings allow and that are worth any wait, a word on them, and their loss."""
         asked = self.settings.kernels
         if not self.kind.is_dense and asked in ("auto", "portable"):
-            return self.options("sparse"), "the rows are sparse"
+            return self.options("sparse"), "the rows are sparse", 0
         name = asked if asked != "auto" else "triton" if self.kind.is_gpu else "numba"
         tuned, whose = self.options(name), f"{name.title()}'s kernels"
         if asked != "auto" and tuned:
-            return tuned, f"{'the portable kernels' if name == 'portable' else whose} were asked for"
+            return tuned, f"{'the portable kernels' if name == 'portable' else whose} were asked for", 0
         obstacle = kernels.obstacle(name, self.kind, self.recipe.metric, self.shape.features)
         if asked != "auto":
             raise ValueError(f"kernels={name!r} was asked for, but {obstacle}. Use kernels='auto'.")
-        plain, ready = self.options("portable"), [option for option in tuned if self.needs(option) in COMPILED]
+        if name == "numba" and not obstacle and self.needs(self.best(tuned)) in HISTORY.loaded:
+            return tuned, "", 0
+        plain, ready = self.options("portable"), [option for option in tuned if self.needs(option) in HISTORY.loaded]
         if len(ready) < len(tuned):
             longer = self._replace(shape=self.shape._replace(queries=self.shape.queries + 64)).options("portable")
-            if self.best(longer).nanoseconds < _LARGE / (30 if self.kind.is_gpu else 1):
-                return ready + plain, f"the job is too small to wait for {whose} to load"
-        return tuned + plain, obstacle or f"{whose} would not be faster"
+            if self.best(longer).nanoseconds + HISTORY.lost < _LARGE / (30 if self.kind.is_gpu else 1):
+                loss = self.best(ready + plain).nanoseconds - self.best(tuned + plain).nanoseconds
+                return ready + plain, f"the job is too small to wait for {whose} to load", loss
+        return tuned + plain, obstacle or f"{whose} would not be faster", 0
+
+    def slight(self) -> Choice | None:
+        """Choose direct differences at once, if they would be done before the other methods were weighed and begun."""
+        settings, kind, (metric, algorithm, *_), shape, (_, _, (by_radius, _)) = self
+        needs = "numba", "direct", by_radius, False
+        if settings.kernels not in ("auto", "numba") or algorithm == "kd_tree" or needs not in HISTORY.loaded:
+            return None
+        if kernels.obstacle("numba", kind, metric, shape.features):
+            return None
+        if (nanoseconds := costs.direct("numba", False, metric, shape).search) > _SLIGHT:
+            return None
+        job = make_job(settings, kind, "numba", shape.k, nanoseconds, shape)
+        return Choice(job, "direct", (), "the job is too small for a screen or a tree to pay", needs)
 
     def best(self, options: list[_Option]) -> _Option:
         trees = [option for option in options if option.method == "tree"]
@@ -146,7 +192,7 @@ class _Planner(NamedTuple):
             return None
         if best.method == "tree" or self.option("tree", "numba", 2).nanoseconds > best.nanoseconds:
             return None
-        if features > 64 and best.nanoseconds < 1e9 and self.needs(self.option("tree", "numba")) not in COMPILED:
+        if features > 64 and best.nanoseconds < 1e9 and self.needs(self.option("tree", "numba")) not in HISTORY.loaded:
             return None  # a tree seldom wins there, so only a long search waits for its kernels
         sample = Shape(min(rows, costs.PROBE_ROWS), 1, features, 4)
         build, walk = costs.tree("numba", False, cast(Spatial, metric), sample, features)
@@ -158,7 +204,9 @@ class _Planner(NamedTuple):
 def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook: Outlook) -> Choice:
     """Decide how to search arrays of `kind`."""
     planner = _Planner(settings, kind, recipe, shape, outlook)
-    (options, why_kernel), rows = planner.usable(), f"{shape.features} features"
+    if choice := planner.slight():
+        return choice
+    (options, why_kernel, loss), rows = planner.usable(), f"{shape.features} features"
     if dimensions := planner.sampled(options):
         options.append(planner.option("tree", "numba", dimensions))
         rows += f" that fill about {dimensions:.0f} dimensions"
@@ -179,21 +227,12 @@ def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook
     precisions = job.kernel.precisions(kind, recipe.metric, shape.features) if best.method == "screen" else ()
     if kind.is_gpu and best.kernel == "triton" and shape.rows < 2000 * shape.k:
         precisions = precisions[-1:]  # the narrower type's extra survivors would cost more than its products save
-    return Choice(job, best.method, precisions, f"{why}; {why_kernel}", planner.needs(best))
+    return Choice(job, best.method, precisions, f"{why}; {why_kernel}", planner.needs(best), loss)
 
 
 def direct_job(settings: Settings, kind: Kind, metric: Metric, shape: Shape) -> Job:
     """Choose the kernel that computes every pair's key."""
     return choose(settings, kind, Recipe(metric, "brute"), shape._replace(k=shape.rows), Outlook()).job
-
-
-def note_use(choice: Choice) -> None:
-    """Remember that a choice's kernels are loaded. The first wait for Numba also loads what small jobs would use."""
-    if choice.needs not in COMPILED:
-        if choice.job.kernel.NAME == "numba":
-            choice.job.kernel.warm_up()
-            COMPILED.add(("numba", "direct", False, False))
-        COMPILED.add(choice.needs)
 
 
 def budget(settings: Settings, kind: Kind) -> int:

@@ -9,7 +9,7 @@ from ..kernels.protocol import Pairs
 from ..threads import serial_blas, spans
 from . import direct, tiles, trees, widen
 from .corpus import Corpus
-from .plan import Choice, note_use
+from .plan import HISTORY, Choice
 
 
 class Route(NamedTuple):
@@ -28,23 +28,24 @@ class Route(NamedTuple):
     def own_threads(self, count: int) -> AbstractContextManager[None]:
         """Keep BLAS from starting threads beside ours, where a search of `count` queries is large enough for it to."""
         job, corpus = self.choice.job, self.corpus
-        uses_blas = job.kernel.NAME != "numba" and not job.is_brief(corpus.size, count, corpus.width)
+        uses_blas = job.threads > 1 or self.choice.method != "direct"
+        uses_blas &= job.kernel.NAME != "numba" and not job.is_brief(corpus.size, count, corpus.width)
         return serial_blas() if uses_blas and kind_of(corpus.rows).is_threaded else nullcontext()
 
     def nearest(self, queries: Array) -> tuple[Array, Array]:
         """Return the keys of each query's k nearest rows, and their places in the corpus's array."""
-        note_use(self.choice)
-        if self.choice.method == "direct" and self.choice.job.threads == 1:
-            return direct.search(self.choice.job, self.corpus, queries)
+        HISTORY.note(self.choice)
         with self.own_threads(queries.shape[0]):
             if self.choice.method == "tree":
                 return trees.search(self.choice.job, self.corpus, queries, self.leaf_size)
+            if not self.choice.precisions:
+                return direct.search(self.choice.job, self.corpus, queries, skim=self.choice.method == "skim")
             return widen.search(self.choice.job, self.corpus, queries, self.choice.precisions)
 
     def within(self, queries: Array, limits: Array) -> Iterator[Pairs]:
         """Yield, on this thread, all pairs whose keys are within their query's limit, and perhaps a few more."""
         job, corpus = self.choice.job, self.corpus
-        note_use(self.choice)
+        HISTORY.note(self.choice)
         if self.choice.method == "tree":
             return trees.within(job, corpus, queries, limits, self.leaf_size)
         return self._screened(queries, limits) if self.choice.precisions else self._direct(queries, limits)

@@ -118,6 +118,16 @@ def direct(job: Job, rows: int, queries: int, features: int) -> Tiles:
     return Tiles(step, min(rows, max(job.k, min(keys // step, job.share // (16 * features)))))
 
 
+def scanned(job: Job, rows: int, queries: int, features: int, *, is_copied: bool) -> Tiles:
+    """For a kernel that keeps no table of keys. Threads share out the rows while reading them is most of the work."""
+    span = min(rows, max(job.k, job.share // (8 * features))) if is_copied else rows
+    if queries < 16 * job.threads and rows >= 8 * job.k * job.threads:
+        step, span = queries, min(span, -(-rows // job.threads))
+    else:
+        step = _even_step(queries, max(16, job.stint // rows), job.threads)
+    return Tiles(step, min(span, max(job.stint // step, 64 * job.k)))
+
+
 def staged(job: Job, rows: int, queries: int, features: int) -> StagedTiles:
     kernel, k, room = job.kernel, job.k, job.patience(rows, features) + 8 * job.k
     group, usual = kernel.SMALLEST_GROUP, rows if job.on_gpu else min(rows, max(8192, 16 * k))

@@ -48,10 +48,9 @@ def _by_proxy(job: Job, corpus: Corpus, queries: Array, leaf_size: int) -> tuple
         beyond, places = search(replace(job, k=min(fetched, corpus.size)), proxy, points, leaf_size)
 
         def refine(span: slice) -> tuple[Array, Array]:
-            ids = xp.sort(corpus.ids_at(places[span, :]), axis=1, stable=False)
+            ids = corpus.ids_at(places[span, :])
             keys = job.kernel.table_keys(corpus.metric, block[span, :], corpus.rows, ids, job.scratch)
-            columns = order.first_columns(keys, job.k)
-            return ops.take_along(keys, columns), ops.take_along(ids, columns)
+            return order.first_pairs(keys, ids, job.k, job.kernel)
 
         parts = run(refine, spans(block.shape[0], job.scratch // (16 * fetched)), job.threads)
         keys, ids = (xp.concat(side) for side in zip(*parts, strict=True))

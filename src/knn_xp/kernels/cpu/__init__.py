@@ -5,15 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...arrays import Kind
+from ...arrays import Kind, ops
 from ...metrics import Metric, Spatial
-from ...metrics.minkowski import Euclidean
 from .. import FAMILIES, bounds, portable
 from ..bounds import Codes, Frame
 from ..protocol import Found, Pairs, Schedule
-from . import encoding, keys, pairs, products, sweep, tallies
+from . import encoding, holding, keys, ordering, pairs, products, scanning, shortlists, skimming, sweep, tallies
+from .bench import Bench, aligned_zeros, make_bench, whole_vectors
 from .rows import describe
-from .simd import LANES
 from .trees import boxes_at, build_tree, is_tree_of, tree_near, tree_nearest
 
 __all__ = ["boxes_at", "build_tree", "is_tree_of", "tree_near", "tree_nearest"]
@@ -36,8 +35,8 @@ def pair_keys(
 ) -> np.ndarray:
     if metric.family not in FAMILIES[NAME]:
         return portable.pair_keys(metric, queries, rows, query_ids, row_ids, scratch)
-    out, bench = np.empty(len(row_ids)), keys.make_bench(metric, rows.shape[1])
-    keys.pair_keys(bench, describe(queries), describe(rows), *map(np.ascontiguousarray, (query_ids, row_ids)), out)
+    out, bench = np.empty(len(row_ids)), make_bench(metric, rows.shape[1], most=64)
+    keys.pair_keys(bench, describe(queries), describe(rows), np.ascontiguousarray(query_ids), row_ids.astype("i4"), out)
     return out
 
 
@@ -50,29 +49,51 @@ def block_keys(metric: Metric, queries: np.ndarray, rows: np.ndarray, scratch: i
     if metric.family not in FAMILIES[NAME]:
         return portable.block_keys(metric, queries, rows, scratch)
     out = np.empty((len(queries), len(rows)))
-    keys.block_keys(keys.make_bench(metric, rows.shape[1]), describe(queries), describe(rows), out)
+    block_nearest(metric, queries, rows, out, np.empty((0, 0), np.int64))
     return out
 
 
-def warm_up() -> None:
-    """Load the kernel that compares every pair."""
-    block_keys(Euclidean(), np.zeros((1, 1)), np.zeros((1, 1)), 0)
+def block_nearest(metric: Metric, queries: np.ndarray, rows: np.ndarray, out: np.ndarray, ids: np.ndarray) -> None:
+    """Fill two tables with the keys and places of each query's nearest rows: `block_keys` and their choice, fused."""
+    size, features = rows.shape
+    bench, group = scanning.prepare(metric, len(queries), size, features, ids.shape[1])
+    lists = shortlists.make_shortlists(group, ids.shape[1])
+    scanning.scan(bench, describe(queries), describe(rows), size, group, lists, out, ids)
+
+
+def skim_nearest(metric: Spatial, queries: np.ndarray, rows: np.ndarray, out: np.ndarray, ids: np.ndarray) -> None:
+    """Like `block_nearest`, but screen the rows in float32 on the way."""
+    (size, features), k, sides = rows.shape, ids.shape[1], (describe(queries), describe(rows))
+    sheet, bench = skimming.make_sheet(len(queries), features, k), make_bench(metric, features, most=min(k, 31))
+    held = holding.make_held(sheet.group, k, shortlists.room_for(k), guessing=False)
+    coefficients = bounds.skim(features, metric.power, not (ops.fits_float32(rows) and ops.fits_float32(queries)))
+    skimming.skim_rows(bench, coefficients, *sides, size, sheet, held, out, ids)
+
+
+def _sort_runs(values: np.ndarray, ids: np.ndarray, offsets: np.ndarray, longest: int, k: int) -> None:
+    places = longest + ordering.spare_places(longest)
+    ordering.sort_runs(values, ids, offsets, k, np.empty(places), np.empty(places, np.int32))
+
+
+def first_pairs(values: np.ndarray, ids: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    values, ids, width = np.ascontiguousarray(values), np.ascontiguousarray(ids), values.shape[1]
+    _sort_runs(values.ravel(), ids.ravel(), np.arange(0, values.size + 1, width), width, k)
+    return values[:, :k], ids[:, :k]
 
 
 def sort_pairs(chunks: list[Pairs], count: int) -> tuple[Pairs, np.ndarray]:
     counts = np.sum([np.bincount(chunk.owners, minlength=count) for chunk in chunks], axis=0)
-    offsets = np.cumulative_sum(counts, include_initial=True)
-    places, size = offsets.copy(), offsets[-1] + counts.max(initial=0) + 1
-    ids, values = np.empty(size, np.int64), np.empty(size)
+    offsets, longest = np.cumulative_sum(counts, include_initial=True), int(counts.max(initial=0))
+    places, ids, values = offsets.copy(), np.empty(offsets[-1], np.int64), np.empty(offsets[-1])
     for chunk in chunks:
-        pairs.deal(*map(np.ascontiguousarray, chunk), places, ids, values)
-    pairs.sort_runs(offsets, ids, values, np.empty(size - offsets[-1], np.int64))
-    return Pairs(None, ids[: offsets[-1]], values[: offsets[-1]]), offsets
+        ordering.deal(*map(np.ascontiguousarray, chunk), places, ids, values)
+    _sort_runs(values, ids, offsets, longest, longest)
+    return Pairs(None, ids, values), offsets
 
 
 def blank_codes(precision: str, ids: np.ndarray, features: int) -> Codes:
-    padded, words = len(ids) + sweep.OVERRUN, -(-features // LANES) * LANES * np.dtype(precision).itemsize // 4
-    values = keys.aligned_zeros(padded * words, np.int32).reshape(padded, words)
+    padded, words = len(ids) + sweep.OVERRUN, whole_vectors(features) * np.dtype(precision).itemsize // 4
+    values = aligned_zeros(padded * words, np.int32).reshape(padded, words)
     return Codes(precision, ids, values, *np.zeros((3, padded), np.float32))
 
 
@@ -84,18 +105,19 @@ def _power(metric: Spatial) -> int | None:
     return None if metric.power == 2 else 0 if metric.power == math.inf else int(metric.power)
 
 
-def _placement(frame: Frame) -> encoding.Placement:
-    features = len(frame.centre)
-    width = -(-features // LANES) * LANES
-    vectors = keys.aligned_zeros((2 + max(1, min(8, 512 // width))) * width, np.float64).reshape(-1, width)
-    vectors[0, :features], vectors[1, :features] = frame.centre, frame.gain
-    return encoding.Placement(vectors[0], vectors[1], frame.unit, frame.floor, vectors[2:].ravel().view(np.float32))
+def _placement(frame: Frame, bench: Bench) -> encoding.Placement:
+    width, listed = bench.width, whole_vectors(bench.capacity)
+    values = aligned_zeros(2 * width + listed + bench.capacity * width // 2, np.float64)
+    values[: bench.features], values[width : width + bench.features] = frame.centre, frame.gain
+    room = values[2 * width :].view(np.float32)
+    sizes = room[: 2 * listed].reshape(2, listed)
+    return encoding.Placement(values[:width], values[width:], frame.unit, frame.floor, room[2 * listed :], sizes)
 
 
 def encode(metric: Spatial, frame: Frame, rows: np.ndarray, codes: Codes, span: slice, scratch: int) -> None:
-    bench, limit = keys.make_bench(metric, rows.shape[1]), bounds.LIMITS.get(codes.precision, 0.0)
-    rounding = bounds.rounding(codes.precision, rows.shape[1], metric.power)
-    encoding.encode(bench, _placement(frame), rounding, limit, describe(rows), _words(codes), span.start, span.stop)
+    bench, limit = make_bench(metric, rows.shape[1], most=31), bounds.LIMITS.get(codes.precision, 0.0)
+    rounding, placement = bounds.rounding(codes.precision, rows.shape[1], metric.power), _placement(frame, bench)
+    encoding.encode(bench, placement, rounding, limit, describe(rows), _words(codes), span.start, span.stop)
 
 
 def stage_rows(codes: Codes) -> int:
@@ -125,12 +147,11 @@ def nearest(
     rows: np.ndarray,
     query_codes: Codes,
     codes: Codes,
-    k: int,
     schedule: Schedule,
     start: int,
-) -> Found:
-    """Find the k nearest of the codes from `start` on. This fuses all that `search.staged` does with `screen`."""
-    tally, bench = tallies.make_tally(len(queries), k, schedule.room), keys.make_bench(metric, rows.shape[1])
+    found: Found,
+) -> None:
+    """Fill `found` from the codes from `start` on. This fuses all that `search.staged` does with `screen`."""
+    held, bench = tallies.prepare(*found.ids.shape, schedule.room), make_bench(metric, rows.shape[1], most=31)
     sides = describe(queries), describe(rows), _words(query_codes), _words(codes), _probes(query_codes)
-    tallies.nearest(bench, _placement(frame), *sides, schedule, tally, start, _power(metric))
-    return Found(tally.keys[:, :k], tally.ids[:, :k], tally.crowd, tally.reach)
+    tallies.nearest(bench, frame.unit, *sides, schedule, *held, found, start, _power(metric))

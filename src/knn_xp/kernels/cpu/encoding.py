@@ -3,13 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ...metrics.angles import FAINT
 from ..bounds import FINEST, PAD, WILD, Rounding
+from .bench import COSINE, INNER, TILE, Bench, part
 from .compiler import inline, kernel
-from .keys import COSINE, INNER, ROW, Bench, fetch, inner
-from .rows import Rows, prefetch_row, rows_ahead
-from .simd import LANES, convert, fma, greatest, load, magnitude, maximum, splat, store, total
+from .fetching import fetch_listed
+from .masks import at_least, at_most, below, choose, first_lanes, store_some
+from .rows import Rows
+from .simd import LANES, convert, fma, greatest, load, magnitude, maximum, root, splat, store, total
+from .sums import sums
 
 #: Adding and then subtracting this rounds a float32 to the nearest integer.
 _ROUNDER = np.float32(3 << 22)
@@ -27,43 +31,73 @@ class Words(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """A `Frame` with its vectors padded with zeros, and one thread's room for a few points."""
+    """A `Frame` with its vectors padded with zeros, and one thread's room for the points of a tile."""
 
     centre: np.ndarray
     gain: np.ndarray
     unit: float
     floor: float
     points: np.ndarray
+    sizes: np.ndarray  # the largest magnitude of each, then the squared length
 
 
 @inline
-def _place(bench: Bench, frame: Placement, rows: Rows, row: int, slot: int) -> tuple[float, float, float]:
-    """Put a row's point in a slot. Returns its largest magnitude, its length, and its squared length aside."""
-    length = fetch(bench, rows, row, np.intp(ROW))
-    shrink = 1.0 / np.sqrt(length) if length > 0 else 1.0
-    aside = 1.0 if bench.family >= COSINE and length == 0 else 0.0
+def _shrinks_and_asides(bench: Bench, count: int) -> None:
+    """List as the bench's keys a factor for each row, and as its others any squared length aside."""
+    buffers, tile, longest = bench.buffers, TILE * bench.width, bench.parameter
     if bench.family == INNER:
-        length, longest = inner(bench, np.intp(ROW), np.intp(ROW)), bench.parameter
-        if longest > 0:
-            aside = longest * longest - length
-        else:
-            shrink, aside = (-longest / np.sqrt(length), 0.0) if length >= FAINT else (0.0, np.inf)
-    tops = squares = splat(np.float32(0), LANES)
-    for at in range(0, bench.features, LANES):
-        values = load(bench.buffers, ROW * bench.width + at, LANES) * shrink - load(frame.centre, at, LANES)
-        point = convert(values * load(frame.gain, at, LANES), np.float32)
-        store(frame.points, slot + at, point)
-        tops, squares = maximum(magnitude(point), tops), fma(point, point, squares)
-    return greatest(tops), np.sqrt(total(squares)), aside * frame.unit * frame.unit
+        sums(bench, bench.family, tile, bench.width, tile, count, bench.lengths)
+    for at in range(0, count, LANES):
+        lengths, ones, zeros = load(buffers, bench.lengths + at, LANES), splat(1.0, LANES), splat(0.0, LANES)
+        shrinks, asides = ones, zeros
+        if bench.family >= COSINE:
+            is_zero = at_most(lengths, 0.0)
+            shrinks, asides = choose(is_zero, ones, ones / root(lengths)), choose(is_zero, ones, zeros)
+        elif bench.family == INNER and longest > 0:
+            asides = ones * (longest * longest) - lengths
+        elif bench.family == INNER:
+            has_point = at_least(lengths, FAINT)
+            shrinks = choose(has_point, ones * -longest / root(lengths), zeros)
+            asides = choose(has_point, zeros, ones * np.inf)
+        store(buffers, bench.keys + at, shrinks)
+        store(buffers, bench.others + at, asides)
 
 
 @inline
-def _round(frame: Placement, slot: int, scale: float, codes: Words, position: int) -> tuple[int, float]:
-    """Store the code of the point in a slot. Returns the code's squared length in steps, and its squared error."""
-    steps, errors = splat(np.int32(0), LANES), splat(np.float32(0), LANES)
-    start, inverse = position * codes.values.shape[1], np.float32(1) / scale
-    for at in range(0, len(frame.gain), LANES):
-        values = load(frame.points, slot + at, LANES)
+def _place(bench: Bench, frame: Placement, row: int) -> None:
+    """Make a row's point, and list its largest magnitude and its squared length."""
+    tops = squares = splat(np.float32(0), LANES)
+    shrink = bench.buffers[np.uintp(bench.keys + row)]
+    for at in range(0, bench.width, LANES):
+        values = part(bench, TILE + row, at) * shrink - load(frame.centre, at, LANES)
+        point = convert(values * load(frame.gain, at, LANES), np.float32)
+        store(frame.points, row * bench.width + at, point)
+        tops, squares = maximum(magnitude(point), tops), fma(point, point, squares)
+    frame.sizes[0, np.uintp(row)], frame.sizes[1, np.uintp(row)] = greatest(tops), total(squares)
+
+
+@inline
+def _measure(bench: Bench, frame: Placement, rounding: Rounding, limit: float, codes: Words, at: int, to: int) -> int:
+    """Give sixteen points their scales, and their norms and errors before rounding. Returns those that have a code."""
+    tops, lengths = load(frame.sizes, at, LANES), root(load(frame.sizes, frame.sizes.shape[1] + at, LANES))
+    asides = load(bench.buffers, bench.others + at, LANES) * frame.unit * frame.unit
+    tame, zeros = below(lengths, WILD) & below(asides, WILD * WILD), splat(np.float32(0), LANES)
+    scales = maximum(tops * (1 / limit), lengths * (rounding.grow / rounding.longest))
+    errors = convert(convert(lengths, np.float64) * rounding.spill + frame.floor, np.float32)
+    valid = first_lanes(to - at)
+    store_some(codes.scales, at, maximum(choose(tame, scales, zeros), FINEST) if limit else zeros + 1, valid)
+    store_some(codes.norms, at, choose(tame, convert(asides, np.float32), zeros), valid)
+    store_some(codes.errors, at, choose(tame, errors, zeros + np.inf), valid)
+    return tame
+
+
+@inline
+def _round(bench: Bench, frame: Placement, codes: Words, row: int) -> None:
+    """Store a point's code. List its squared length in steps, and its squared error, as the bench's lengths and keys."""
+    steps, errors, scale = splat(np.int32(0), LANES), splat(np.float32(0), LANES), codes.scales[np.uintp(row)]
+    start, inverse = row * codes.values.shape[1], np.float32(1) / scale
+    for at in range(0, bench.width, LANES):
+        values = load(frame.points, row * bench.width + at, LANES)
         rounded = fma(values, inverse, _ROUNDER) - _ROUNDER
         error, whole = fma(rounded, -scale, values), convert(rounded, np.int32)
         steps, errors = steps + whole * whole, fma(error, error, errors)
@@ -71,42 +105,50 @@ def _round(frame: Placement, slot: int, scale: float, codes: Words, position: in
             store(codes.values, start + (at >> 2), convert(whole + 128, np.int8))
         else:
             store(codes.values, start + (at >> 1), convert(whole, np.int16))
-    return total(steps), total(errors)
+    bench.buffers[np.uintp(bench.lengths + row)], bench.buffers[np.uintp(bench.keys + row)] = total(steps), total(errors)
+
+
+@inline
+def _complete(bench: Bench, rounding: Rounding, codes: Words, at: int, to: int) -> None:
+    """Add to sixteen norms and errors what `_round` listed."""
+    valid, scales = first_lanes(to - at), convert(load(codes.scales, at, LANES), np.float64)
+    steps = load(bench.buffers, bench.lengths + at, LANES)
+    norms = (steps * scales * scales + convert(load(codes.norms, at, LANES), np.float64)) * (1 - rounding.delta)
+    measured = root(load(bench.buffers, bench.keys + at, LANES))
+    errors = (measured * rounding.grow + convert(load(codes.errors, at, LANES), np.float64)) * PAD
+    store_some(codes.norms, at, convert(norms, np.float32), valid)
+    store_some(codes.errors, at, convert(errors, np.float32), valid)
 
 
 @kernel
 def encode(
-    bench: Bench, frame: Placement, rounding: Rounding, limit: float, rows: Rows, codes: Words, start: int, stop: int
+    bench: Bench, frame: Placement, rounding: Rounding, limit: float, rows: Rows, every: Words, start: int, stop: int
 ) -> None:
     """code = round(point / scale), with the least scale at which values fit the type and products fit int32.
 
-    With a `limit` of 0 the code is the float32 point itself.
+    With a `limit` of 0 the code is the float32 point itself. A tile takes each step together, since one row's steps
+    would each wait for the last.
     """
-    per_top, per_length = np.float32(1 / limit), np.float32(rounding.grow / rounding.longest)
-    ahead, width = rows_ahead(rows), len(frame.gain)
-    slots = len(frame.points) // width
-    # Several rows take each step together, since one row's steps would each wait for the last.
-    for first in range(start, stop, slots):
-        for position in range(first, min(first + slots, stop)):
-            at, slot = np.uintp(position), (position - first) * width
-            prefetch_row(rows, codes.ids[np.uintp(min(position + ahead, stop - 1))])
-            top, length, aside = _place(bench, frame, rows, codes.ids[at], slot)
-            error = rounding.spill * length + frame.floor
-            if not (length < WILD and aside < WILD * WILD):
-                for column in range(slot, slot + width, LANES):
+    for first in range(start, stop, bench.capacity):
+        count, width = min(bench.capacity, stop - first), bench.width
+        sides = every.values[first:], every.scales[first:], every.norms[first:], every.errors[first:]
+        codes = Words(every.narrow, every.ids, *sides)
+        fetch_listed(bench, rows, every.ids, first, count, stop)
+        _shrinks_and_asides(bench, count)
+        for row in range(count):
+            _place(bench, frame, row)
+        for at in range(0, count, LANES):
+            wild = ~_measure(bench, frame, rounding, limit, codes, at, count) & first_lanes(count - at)
+            while wild:
+                row, wild = at + np.intp(trailing_zeros(wild)), wild & wild - 1
+                for column in range(row * width, (row + 1) * width, LANES):
                     store(frame.points, column, splat(np.float32(0), LANES))
-                top, length, aside, error = np.float32(0), np.float32(0), 0.0, np.inf
-            codes.scales[at] = max(top * per_top, length * per_length, np.float32(FINEST))
-            codes.norms[at], codes.errors[at] = aside, error
-        for position in range(first, min(first + slots, stop)):
-            at = np.uintp(position)
-            if not limit:
-                for column in range(0, width, LANES):
-                    point = load(frame.points, (position - first) * width + column, LANES)
-                    store(codes.values, position * width + column, point)
-                codes.scales[at], codes.errors[at] = 1, codes.errors[at] * PAD
+        for row in range(count):
+            if limit:
+                _round(bench, frame, codes, row)
                 continue
-            scale = codes.scales[at]
-            steps, square = _round(frame, (position - first) * width, scale, codes, position)
-            codes.norms[at] = (np.float64(steps) * scale * scale + codes.norms[at]) * (1 - rounding.delta)
-            codes.errors[at] = (rounding.grow * np.sqrt(square) + codes.errors[at]) * PAD
+            for column in range(row * width, (row + 1) * width, LANES):
+                store(codes.values, column, load(frame.points, column, LANES))
+            bench.buffers[np.uintp(bench.lengths + row)] = bench.buffers[np.uintp(bench.keys + row)] = 0
+        for at in range(0, count, LANES):
+            _complete(bench, rounding, codes, at, count)

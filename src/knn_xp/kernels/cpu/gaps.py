@@ -12,8 +12,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from ..bounds import PAD
 from .compiler import inline, routine
 from .encoding import Words
+from .masks import at_least
 from .products import PANEL
-from .simd import LANES, as_float, fma, greatest, load, magnitude, maximum, minimum, not_negative, splat, store, total
+from .simd import LANES, as_float, fma, greatest, load, magnitude, maximum, minimum, splat, store, total
 from .sweep import ERROR, NORM, QUEUE, RADIUS, Probes, record
 
 #: Sums are held below the first, and limits above the second, so that neither overflow nor underflow drops a row.
@@ -75,16 +76,16 @@ def sweep_panel(
         else:
             a, b, c, d = _four_rows(probes, first, codes, features, start, power)
         limits = fma(_raised(reach + greatest(load(codes.errors, start, 4)), power), grow, floor)
-        if not_negative(limits - minimum(minimum(minimum(a, b), minimum(c, d)), _HUGE)):
+        if at_least(limits - minimum(minimum(minimum(a, b), minimum(c, d)), _HUGE), 0):
             store(probes.queue, 0, a)
             store(probes.queue, PANEL, b)
             store(probes.queue, 2 * PANEL, c)
             store(probes.queue, 3 * PANEL, d)
             for row in range(min(4, stop - start)):
-                passed = not_negative(limits - minimum(as_float(load(probes.queue, row * PANEL, PANEL)), _HUGE))
+                passed = at_least(limits - minimum(as_float(load(probes.queue, row * PANEL, PANEL)), _HUGE), 0)
                 while passed:
                     lane = np.intp(trailing_zeros(passed))
-                    passed &= passed - np.uint64(1)
+                    passed &= passed - 1
                     hits = record(probes, hits, first + lane, start + row, probes.queue[row * PANEL + lane])
         start += 4
     return start, hits

@@ -11,7 +11,8 @@ from numba.cpython.unsafe.numbers import leading_zeros
 
 from ..protocol import Tree
 from .compiler import inline, kernel, routine
-from .masks import at_most, below, choose, count_bits, store_chosen, store_some
+from .masks import at_most, below, choose, count_bits, first_lanes, store_chosen, store_some
+from .ordering import ranked
 from .rows import Rows, read_row
 from .simd import LANES, greatest, load, maximum, minimum, smallest, splat
 
@@ -37,53 +38,17 @@ def fill(tree: Tree, rows: Rows, buffer: np.ndarray, start: int, stop: int) -> N
 
 
 @inline
-def _valid(at: int, stop: int) -> int:
-    return (1 << min(LANES, stop - at)) - 1
-
-
-@routine
-def _ranked(column: np.ndarray, start: int, stop: int, rank: int, spare: np.ndarray) -> tuple[Any, int]:
-    """Return the value with `rank` others before it, and how many of those equal it."""
-    values, seed = column, np.uint64(start + stop)
-    while stop - start > LANES:
-        seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        size = np.uint64(stop - start)
-        a = values[np.uint64(start) + ((seed >> np.uint64(32)) * size >> np.uint64(32))]
-        b = values[np.uint64(start) + ((seed & np.uint64(0xFFFFFFFF)) * size >> np.uint64(32))]
-        pivot = max(min(a, b), min(max(a, b), values[np.uintp(start + rank)]))
-        less = within = 0
-        for at in range(start, stop, LANES):
-            less += count_bits(below(load(values, at, LANES), pivot) & _valid(at, stop))
-            within += count_bits(at_most(load(values, at, LANES), pivot) & _valid(at, stop))
-        if less <= rank < within:
-            return pivot, rank - less
-        kept = 0
-        for at in range(start, stop, LANES):
-            chunk = load(values, at, LANES)
-            mask = (below(chunk, pivot) if rank < less else ~at_most(chunk, pivot)) & _valid(at, stop)
-            store_chosen(spare, kept, chunk, mask)
-            kept += count_bits(mask)
-        values, start, stop, rank = spare, 0, kept, rank if rank < less else rank - within
-    chunk, best, fewest = load(values, start, LANES), start, 0
-    for at in range(start, stop):
-        less = count_bits(below(chunk, values[np.uintp(at)]) & _valid(start, stop))
-        better = (less <= rank) & (less >= fewest)
-        best, fewest = at if better else best, less if better else fewest
-    return values[best], rank - fewest
-
-
-@inline
 def _partition(column: np.ndarray, start: int, stop: int, masks: np.ndarray, spare: np.ndarray) -> None:
     """Move the marked values to the front, keeping their order."""
     left, right = start, 0
     for at in range(start, stop, LANES):
         chunk, mask = load(column, at, LANES), np.intp(masks[np.uintp(at - start >> 4)])
-        rest = ~mask & _valid(at, stop)
+        rest = ~mask & first_lanes(stop - at)
         store_chosen(column, left, chunk, mask)
         store_chosen(spare, right, chunk, rest)
         left, right = left + count_bits(mask), right + count_bits(rest)
     for at in range(0, right, LANES):
-        store_some(column, left + at, load(spare, at, LANES), _valid(at, right))
+        store_some(column, left + at, load(spare, at, LANES), first_lanes(right - at))
 
 
 @inline
@@ -91,8 +56,8 @@ def _ends(column: np.ndarray, start: int, stop: int) -> tuple[Any, Any]:
     low = high = splat(column[np.uintp(start)], LANES)
     for at in range(start, stop, LANES):
         chunk = load(column, at, LANES)
-        low = choose(_valid(at, stop), minimum(low, chunk), low)
-        high = choose(_valid(at, stop), maximum(high, chunk), high)
+        low = choose(first_lanes(stop - at), minimum(low, chunk), low)
+        high = choose(first_lanes(stop - at), maximum(high, chunk), high)
     return smallest(low), greatest(high)
 
 
@@ -105,16 +70,16 @@ def _split(tree: Tree, stretch: np.ndarray, node: int, masks: np.ndarray, spare:
         length = (np.float64(box[2 + side]) - box[side]) * stretch[feature]
         axis, longest = feature if length > longest else axis, max(length, longest)
     column = tree.points[axis]
-    cut, ties = _ranked(column, start, stop, middle - start, spare)
+    cut, ties = ranked(column, start, stop, middle - start, spare)
     tree.axes[node], tree.cuts[node] = axis, cut
     for at in range(start, stop, LANES):
         chunk = load(column, at, LANES)
         mask = below(chunk, cut)
         if ties:
-            equal = at_most(chunk, cut) & ~mask & _valid(at, stop)
+            equal = at_most(chunk, cut) & ~mask & first_lanes(stop - at)
             while equal and ties:
                 mask, equal, ties = mask | (equal & -equal), equal & (equal - 1), ties - 1
-        masks[np.uintp(at - start >> 4)] = mask & _valid(at, stop)
+        masks[np.uintp(at - start >> 4)] = mask & first_lanes(stop - at)
     for feature in range(len(stretch)):
         _partition(tree.points[feature], start, stop, masks, spare)
     _partition(tree.ids, start, stop, masks, ids)

@@ -1,143 +1,54 @@
 """Float64 keys, with the very bits of `metrics`: the same operations, in the same order."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ...metrics import Metric
-from ...metrics.angles import FAINT, RESCALING
+from ...metrics.angles import FAINT
 from ...metrics.minkowski import PLAIN
-from .. import FAMILIES
+from .bench import (
+    BRAY_CURTIS,
+    CANBERRA,
+    COSINE,
+    FACTORS,
+    HAMMING,
+    INNER,
+    LARGEST,
+    NAN,
+    POWERS,
+    QUERY,
+    SQUARES,
+    TILE,
+    WEIGHTS,
+    Bench,
+    part,
+    slots_for,
+    spread,
+    terms_start,
+)
 from .compiler import inline, kernel, routine
-from .rows import Rows, prefetch_row, read_row, rows_ahead
-from .simd import LANES, greatest, load, magnitude, maximum, splat, store, total, where_positive
-
-#: In the order of `FAMILIES`. Those from CANBERRA on see rows with any scale applied, rather than differences.
-SQUARES, MAGNITUDES, LARGEST, POWERS, HAMMING, NAN, CANBERRA, BRAY_CURTIS, INNER, COSINE, CORRELATION = range(11)
-#: The buffers in a `Bench`. Each is zero beyond the last feature.
-QUERY, ROW, TERMS, WEIGHTS, FACTORS, CENTRE = range(6)
-
-
-class Bench(NamedTuple):
-    """A metric, and one thread's room to compute its keys."""
-
-    family: int
-    weighted: bool
-    #: Minkowski's p; or the inner product's longest row, negated when queries are encoded.
-    parameter: float
-    features: int
-    width: int  # of each buffer: a power of two
-    buffers: np.ndarray
-
-
-def aligned_zeros(count: int, dtype: type) -> np.ndarray:
-    """Allocate zeros that start on a cache line."""
-    raw = np.zeros(count * np.dtype(dtype).itemsize + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start - 64].view(dtype)
-
-
-def make_bench(metric: Metric, features: int, vectors: bool = False) -> Bench:
-    """With `vectors`, weights and factors of 1 stand in where the metric has none."""
-    width, family = max(2 * LANES, 1 << (features - 1).bit_length()), FAMILIES["numba"].index(metric.family)
-    buffers, weighted = aligned_zeros(6 * width, np.float64), metric.weights is not None
-    if weighted:
-        buffers.reshape(6, width)[WEIGHTS:, :features] = metric.weights, metric.factors, metric.centre
-    elif vectors or family >= POWERS:
-        buffers.reshape(6, width)[WEIGHTS:CENTRE, :features] = 1.0
-    return Bench(family, weighted, metric.parameter, features, width, buffers)
+from .fetching import fetch_listed, fetch_run
+from .masks import below, choose, first_lanes, store_some
+from .rows import Rows, prefetch_row, rows_ahead
+from .simd import LANES, load, magnitude, splat, store, where_positive
+from .sums import ADDED, GREATEST, sums
 
 
 @inline
-def _fold(bench: Bench) -> float:
-    """Finish a sum whose first fold is in TERMS."""
-    buffers, start, half = bench.buffers, TERMS * bench.width, bench.width >> 2
-    while half >= LANES:
-        for at in range(start, start + half, LANES):
-            store(buffers, at, load(buffers, at, LANES) + load(buffers, at + half, LANES))
-        half >>= 1
-    return total(load(buffers, start, LANES))
-
-
-@routine
-def inner(bench: Bench, first: int, second: int) -> float:
-    buffers, half = bench.buffers, bench.width >> 1
-    a, b = first * bench.width, second * bench.width
-    for at in range(0, half, LANES):
-        low = load(buffers, a + at, LANES) * load(buffers, b + at, LANES)
-        high = load(buffers, a + half + at, LANES) * load(buffers, b + half + at, LANES)
-        store(buffers, TERMS * bench.width + at, low + high)
-    return _fold(bench)
-
-
-@inline
-def _part(bench: Bench, buffer: int, at: int) -> Any:
-    return load(bench.buffers, buffer * bench.width + at, LANES)
-
-
-@routine
-def _prepare(bench: Bench, buffer: int) -> float:
-    buffers, start = bench.buffers, buffer * bench.width
-    if bench.weighted:
-        for at in range(0, bench.features, LANES):
-            store(
-                buffers, start + at, (_part(bench, buffer, at) - _part(bench, CENTRE, at)) * _part(bench, WEIGHTS, at)
-            )
-    if bench.family < COSINE:
-        return 0.0
-    if bench.family == CORRELATION:  # the factors are 1 for each feature, and 0 beyond
-        first = buffers[start]
-        for at in range(0, bench.features, LANES):
-            store(buffers, start + at, _part(bench, buffer, at) - _part(bench, FACTORS, at) * first)
-        whole = inner(bench, buffer, np.intp(FACTORS))
-        for at in range(0, bench.features, LANES):
-            store(buffers, start + at, _part(bench, buffer, at) * bench.features - _part(bench, FACTORS, at) * whole)
-    tops = splat(0.0, LANES)
-    for at in range(0, bench.features, LANES):
-        tops = maximum(magnitude(_part(bench, buffer, at)), tops)
-    top, factor = greatest(tops), 1.0
-    for limit, value in RESCALING:
-        if top < limit:
-            factor = value
-    if factor != 1.0:
-        for at in range(start, start + bench.features, LANES):
-            store(buffers, at, load(buffers, at, LANES) * factor)
-    return inner(bench, buffer, buffer)
-
-
-@inline
-def fetch(bench: Bench, rows: Rows, row: int, buffer: int) -> float:
-    """Put a row in a buffer, ready for `key`. Returns its squared length if the metric needs that."""
-    read_row(rows, row, bench.buffers, buffer * bench.width)
-    return _prepare(bench, np.intp(buffer)) if bench.family >= CANBERRA else 0.0
-
-
-@inline
-def _difference(bench: Bench, at: int) -> Any:
-    difference = _part(bench, QUERY, at) - _part(bench, ROW, at)
-    return difference * _part(bench, WEIGHTS, at) if bench.weighted else difference
-
-
-@inline
-def _term(bench: Bench, at: int) -> Any:
-    difference = _difference(bench, at)
-    term = difference * difference if bench.family == SQUARES else magnitude(difference)
-    return term * _part(bench, FACTORS, at) if bench.weighted else term
-
-
-@inline
-def _rarer_term(bench: Bench, at: int, second: bool, top: float) -> Any:
-    a, b, ones = _part(bench, QUERY, at), _part(bench, ROW, at), _part(bench, FACTORS, at)
+def _rarer_term(bench: Bench, a: Any, b: Any, at: int, turn: int, top: Any) -> Any:
+    ones = part(bench, FACTORS, at)
     if bench.family == HAMMING:
         return where_positive(magnitude(a - b), ones)
     if bench.family == CANBERRA:
         return where_positive(magnitude(a - b), magnitude(a - b) / (magnitude(a) + magnitude(b)))
     if bench.family == BRAY_CURTIS:
-        return magnitude(a + b if second else a - b)
-    sizes = magnitude(_difference(bench, at))
+        return magnitude(a + b if turn else a - b)
+    sizes = magnitude((a - b) * part(bench, WEIGHTS, at))
     if bench.family == NAN:
-        return where_positive(sizes + 1.0, ones if second else sizes * sizes)
-    sizes = where_positive(ones, sizes / top if second else sizes)
+        return where_positive(sizes + 1.0, ones if turn else sizes * sizes)
+    sizes = where_positive(ones, sizes / top if turn == 2 else sizes)
+    if turn == 1:
+        return sizes
     terms = sizes * sizes
     for _ in range(int(bench.parameter) - 2):
         terms = terms * sizes
@@ -145,66 +56,96 @@ def _rarer_term(bench: Bench, at: int, second: bool, top: float) -> Any:
 
 
 @routine
-def _rarer_sum(bench: Bench, second: bool, top: float) -> float:
-    """Return a family's first sum, or its `second`."""
-    half = bench.width >> 1
-    for at in range(0, half, LANES):
-        terms = _rarer_term(bench, at, second, top)
-        if half + at < bench.features:
-            terms = terms + _rarer_term(bench, half + at, second, top)
-        store(bench.buffers, TERMS * bench.width + at, terms)
-    return _fold(bench)
-
-
-@routine
-def _rarer_key(bench: Bench, lengths: float) -> float:
-    if bench.family >= INNER:
-        product = inner(bench, np.intp(QUERY), np.intp(ROW))
-        return 0.0 - (product if bench.family == INNER else product * abs(product) / (lengths if lengths > 0 else 1.0))
-    first = _rarer_sum(bench, np.bool_(False), 1.0)
-    if bench.family == HAMMING:
-        return first / bench.features
-    if bench.family == BRAY_CURTIS:
-        return first / _rarer_sum(bench, np.bool_(True), 1.0) if first else 0.0
-    if bench.family == NAN:
-        shared = _rarer_sum(bench, np.bool_(True), 1.0)
-        return first * (bench.features / shared) if shared else np.inf
-    if bench.family == CANBERRA or PLAIN[0] <= first <= PLAIN[1]:
-        return first
-    tops = splat(0.0, LANES)
-    for at in range(0, bench.features, LANES):
-        tops = maximum(where_positive(_part(bench, FACTORS, at), magnitude(_difference(bench, at))), tops)
-    top, edge, root = greatest(tops), PLAIN[0] if first < PLAIN[0] else PLAIN[1], 1 / bench.parameter
-    return top * _rarer_sum(bench, np.bool_(True), top) ** root * (edge / edge**root) if top else 0.0
+def _rarer_sums(bench: Bench, query: int, count: int, turn: int, out: int) -> None:
+    """List the first, second or third sum of a family. Minkowski's second is the greatest difference."""
+    terms = terms_start(bench)
+    for slot in range(slots_for(bench, count)):
+        top = spread(bench, bench.others, slot)
+        for at in range(0, bench.width, LANES):
+            a, b = load(bench.buffers, query + at, LANES), part(bench, TILE + slot, at)
+            store(bench.buffers, terms + slot * bench.width + at, _rarer_term(bench, a, b, at, turn, top))
+    sums(bench, GREATEST if bench.family == POWERS and turn == 1 else ADDED, terms, np.intp(0), terms, count, out)
 
 
 @inline
-def key(bench: Bench, query_length: float, rows: Rows, row: int) -> float:
-    """Return the key between a row and the query that was fetched last."""
-    lengths = query_length * fetch(bench, rows, row, np.intp(ROW))
-    if bench.family > LARGEST:
-        return _rarer_key(bench, lengths)
-    if bench.family == LARGEST:
-        tops = splat(0.0, LANES)
-        for at in range(0, bench.features, LANES):
-            tops = maximum(_term(bench, at), tops)
-        return greatest(tops)
-    if bench.features <= LANES:
-        return total(_term(bench, np.intp(0)))
-    half = bench.width >> 1
-    for at in range(0, half, LANES):
-        store(bench.buffers, TERMS * bench.width + at, _term(bench, at) + _term(bench, half + at))
-    return _fold(bench)
+def _rarer_keys(bench: Bench, query: int, count: int) -> None:
+    buffers, family, is_extended = bench.buffers, bench.family, False
+    _rarer_sums(bench, query, count, np.intp(0), bench.keys)
+    for row in range(count * (family == POWERS)):
+        is_extended |= not PLAIN[0] <= buffers[np.uintp(bench.keys + row)] <= PLAIN[1]
+    if family == BRAY_CURTIS or family == NAN or is_extended:  # noqa: SIM109
+        _rarer_sums(bench, query, count, np.intp(1), bench.others)
+    if is_extended:
+        _rarer_sums(bench, query, count, np.intp(2), bench.lengths)
+    for row in range(count * (family != CANBERRA)):
+        key, second = buffers[np.uintp(bench.keys + row)], buffers[np.uintp(bench.others + row)]
+        if family == HAMMING:
+            key /= bench.features
+        elif family == BRAY_CURTIS:
+            key = key / second if key else 0.0
+        elif family == NAN:
+            key = key * (bench.features / second) if second else np.inf
+        elif not PLAIN[0] <= key <= PLAIN[1]:
+            edge, root = PLAIN[0] if key < PLAIN[0] else PLAIN[1], 1 / bench.parameter
+            key = second * buffers[np.uintp(bench.lengths + row)] ** root * (edge / edge**root) if second else 0.0
+        buffers[np.uintp(bench.keys + row)] = key
+
+
+@routine
+def _finished_keys(bench: Bench, query: int, length: float, count: int) -> None:
+    if bench.family < INNER:
+        _rarer_keys(bench, query, count)
+        return
+    sums(bench, np.intp(INNER), query, np.intp(0), TILE * bench.width, count, bench.keys)
+    zeros = splat(0.0, LANES)
+    for at in range(0, count, LANES):
+        keys = load(bench.buffers, bench.keys + at, LANES)
+        if bench.family >= COSINE:
+            lengths = load(bench.buffers, bench.lengths + at, LANES) * length
+            keys = keys * magnitude(keys) / choose(below(zeros, lengths), lengths, splat(1.0, LANES))
+        store(bench.buffers, bench.keys + at, zeros - keys)
+
+
+@inline
+def compare(bench: Bench, query: int, length: float, count: int) -> None:
+    """List the keys between the slot that starts at `query`, with that squared `length`, and the rows of the tile."""
+    if bench.family <= LARGEST:
+        sums(bench, bench.family, query, np.intp(0), TILE * bench.width, count, bench.keys)
+    else:
+        _finished_keys(bench, query, length, count)
+
+
+@inline
+def copy_keys(bench: Bench, count: int, out: np.ndarray, start: int) -> None:
+    for at in range(0, count, LANES):
+        store_some(out, start + at, load(bench.buffers, bench.keys + at, LANES), first_lanes(count - at))
+
+
+@routine
+def listed_keys(
+    bench: Bench, queries: Rows, query: int, rows: Rows, ids: np.ndarray, start: int, stop: int, out: np.ndarray
+) -> None:
+    """Fill `out` from `start` to `stop` with the keys between a query and the rows that `ids` has in those places."""
+    for at in range(start, min(start + rows_ahead(rows), stop)):
+        prefetch_row(rows, np.intp(ids[np.uintp(at)]))
+    fetch_run(bench, queries, query, np.intp(1), np.intp(QUERY), bench.lengths)
+    length = bench.buffers[np.uintp(bench.lengths)]
+    for first in range(start, stop, bench.capacity):
+        count = min(bench.capacity, stop - first)
+        fetch_listed(bench, rows, ids, first, count, stop)
+        compare(bench, np.intp(QUERY), length, count)
+        copy_keys(bench, count, out, first)
 
 
 @routine
 def apart(bench: Bench, value: float) -> float:
-    """The twin of `Spatial.apart`, for the query that was fetched last."""
+    """The twin of `Spatial.apart`, for the query that `listed_keys` had last."""
     if bench.family == POWERS:
         edge = min(max(value, PLAIN[0]), PLAIN[1])
         return edge ** (1 / bench.parameter) * (value / edge)
     if bench.family == INNER:
-        square, longest = inner(bench, np.intp(QUERY), np.intp(QUERY)), bench.parameter
+        sums(bench, bench.family, np.intp(QUERY), np.intp(0), np.intp(QUERY), np.intp(1), bench.others)
+        square, longest = bench.buffers[bench.others], bench.parameter
         return np.sqrt(max(0.0, 2 * longest * (longest + value / np.sqrt(square)))) if square >= FAINT else np.inf
     if bench.family >= COSINE:
         return np.sqrt(max(0.0, 2.0 + 2.0 * np.copysign(np.sqrt(abs(value)), value)))
@@ -215,23 +156,9 @@ def apart(bench: Bench, value: float) -> float:
 def pair_keys(
     bench: Bench, queries: Rows, rows: Rows, query_ids: np.ndarray, row_ids: np.ndarray, out: np.ndarray
 ) -> None:
-    held, length, ahead = -1, 0.0, rows_ahead(rows)
-    for pair in range(len(out)):
-        if query_ids[pair] != held:
-            held = query_ids[pair]
-            length = fetch(bench, queries, held, np.intp(QUERY))
-        prefetch_row(rows, row_ids[min(pair + ahead, len(out) - 1)])
-        out[pair] = key(bench, length, rows, row_ids[pair])
-
-
-@kernel
-def block_keys(bench: Bench, queries: Rows, rows: Rows, out: np.ndarray) -> None:
-    step = max(16, (1 << 17) // (rows.features * rows.itemsize))  # these rows stay in the cache for all queries
-    ahead = rows_ahead(rows)
-    for start in range(0, out.shape[1], step):
-        for query in range(out.shape[0]):
-            length = fetch(bench, queries, query, np.intp(QUERY))
-            for row in range(start, min(start + step, out.shape[1])):
-                if not query:
-                    prefetch_row(rows, row + ahead)
-                out[query, row] = key(bench, length, rows, row)
+    start, ahead = np.intp(0), rows_ahead(rows)
+    for stop in range(1, len(out) + 1):
+        if stop == len(out) or query_ids[stop] != query_ids[start]:
+            prefetch_row(rows, np.intp(row_ids[min(stop + ahead, len(out) - 1)]))
+            listed_keys(bench, queries, query_ids[start], rows, row_ids, start, stop, out)
+            start = stop

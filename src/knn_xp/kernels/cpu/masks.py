@@ -6,8 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .compiler import FEATURES
-from .simd import I32, Vector, address, call, operands, shuffle
+from .compiler import FEATURES, inline
+from .simd import I32, LANES, Vector, address, call, operands, shuffle
 
 I64 = ir.IntType(64)
 
@@ -28,7 +28,12 @@ def _comparing(sign: str) -> Any:
     return apply
 
 
-below, at_most = _comparing("<"), _comparing("<=")
+below, at_most, at_least = _comparing("<"), _comparing("<="), _comparing(">=")
+
+
+@inline
+def first_lanes(count: int) -> int:
+    return (1 << min(LANES, count)) - 1
 
 
 @intrinsic
@@ -96,3 +101,11 @@ def before(typing: Any, keys: Any, ids: Any, other_keys: Any, other_ids: Any) ->
 @intrinsic
 def pick(typing: Any, flags: Any, a: Any, b: Any) -> Any:
     return a(flags, a, b), lambda context, builder, signature, args: builder.select(*args)
+
+
+@intrinsic
+def bits(typing: Any, flags: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(flags.lanes)), I64)
+
+    return types.int64(flags), emit

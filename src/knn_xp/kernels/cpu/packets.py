@@ -9,9 +9,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..protocol import Tree
+from .bench import CENTRE, FACTORS, LARGEST, QUERY, SQUARES, WEIGHTS, Bench, aligned_zeros
 from .compiler import inline, routine
-from .growing import span_of
-from .keys import CENTRE, FACTORS, LARGEST, QUERY, SQUARES, WEIGHTS, Bench, aligned_zeros
+from .growing import level_of, span_of
 from .masks import at_most, below, choose, count_bits
 from .rows import Rows, prefetch_row, read_row
 from .simd import LANES, convert, fma, load, magnitude, maximum, minimum, prefetch, splat, store
@@ -65,7 +65,7 @@ def exact(bench: Bench, packet: Packet) -> Any:
         gaps = magnitude(gaps * bench.buffers[np.uintp(WEIGHTS * bench.width + feature)])
         gaps = gaps * gaps if bench.family == SQUARES else gaps
         store(terms, feature * W, gaps * bench.buffers[np.uintp(FACTORS * bench.width + feature)])
-    half = bench.width
+    half = 1 << level_of(width)
     while width > 1:
         while half >= width:
             half >>= 1

@@ -1,4 +1,4 @@
-"""Read rows of any dtype as float64, so that each kernel is compiled once for all of them."""
+"""Read rows of any dtype as floats, so that each kernel is compiled once for all of them."""
 
 from typing import Any, NamedTuple
 
@@ -29,20 +29,20 @@ def describe(matrix: np.ndarray) -> Rows:
     return Rows(matrix.ctypes.data, matrix.strides[0], matrix.itemsize, _CODES[matrix.dtype], matrix.shape[1])
 
 
-def _emit_read(context: Any, builder: Any, dtype: np.dtype, address: Any, mask: Any) -> Any:
+def _emit_read(context: Any, builder: Any, dtype: np.dtype, address: Any, mask: Any, result: Vector) -> Any:
     raw = dtype in (np.float16, np.bool_, BFLOAT16)
     stored = Vector(from_dtype(np.dtype(f"u{dtype.itemsize}") if raw else dtype), LANES)
     kind, doubles = context.get_value_type(stored), ir.VectorType(ir.DoubleType(), LANES)
-    pointer = builder.inttoptr(address, kind.as_pointer())
+    pointer, floats = builder.inttoptr(address, kind.as_pointer()), context.get_value_type(result)
     if mask is None:
         value = builder.load(pointer, align=1)
     else:
         name = f"llvm.masked.load.{stored.suffix}.p0"
         value = call(builder, name, kind, pointer, I32(1), mask, ir.Constant(kind, None))
     if not raw:
-        return emit_conversion(builder, value, stored.dtype, types.float64, doubles)
+        return emit_conversion(builder, value, stored.dtype, result.dtype, floats)
     if dtype == np.bool_:
-        return builder.uitofp(builder.icmp_unsigned("!=", value, ir.Constant(kind, None)), doubles)
+        return builder.uitofp(builder.icmp_unsigned("!=", value, ir.Constant(kind, None)), floats)
     # Move the sign, exponent and mantissa to their places in a float64, then correct the exponent's bias.
     shift, bias = (42, 15) if dtype == np.float16 else (45, 127)
     bits = builder.zext(value, ir.VectorType(ir.IntType(64), LANES))
@@ -50,13 +50,14 @@ def _emit_read(context: Any, builder: Any, dtype: np.dtype, address: Any, mask: 
         builder.shl(builder.and_(bits, ir.Constant(bits.type, field)), ir.Constant(bits.type, places))
         for field, places in ((0x8000, 48), (0x7FFF, shift))
     )
-    return builder.fmul(builder.bitcast(builder.or_(sign, size), doubles), ir.Constant(doubles, 2.0 ** (1023 - bias)))
+    value = builder.fmul(builder.bitcast(builder.or_(sign, size), doubles), ir.Constant(doubles, 2.0 ** (1023 - bias)))
+    return emit_conversion(builder, value, types.float64, result.dtype, floats)
 
 
 @intrinsic
-def _read(typing: Any, address: Any, dtype: Any, count: Any) -> Any:
-    """Read a vector, or with a `count` only that many values, followed by zeros."""
-    result = Vector(types.float64, LANES)
+def _read(typing: Any, address: Any, dtype: Any, count: Any, out: Any) -> Any:
+    """Read a vector for `out`, or with a `count` only that many values, followed by zeros."""
+    result = Vector(out.dtype, LANES)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         mask = None
@@ -71,26 +72,26 @@ def _read(typing: Any, address: Any, dtype: Any, count: Any) -> Any:
         for code, case in enumerate(cases):
             switch.add_case(code, case)
             builder.position_at_end(case)
-            value.add_incoming(_emit_read(context, builder, _DTYPES[code], args[0], mask), case)
+            value.add_incoming(_emit_read(context, builder, _DTYPES[code], args[0], mask, result), case)
             builder.branch(done)
         builder.position_at_end(done)
         return value
 
-    return result(types.intp, types.intp, count), emit
+    return result(types.intp, types.intp, count, out), emit
 
 
 @inline
 def _read_row(address: int, itemsize: int, dtype: int, features: int, out: np.ndarray, start: int) -> None:
     whole = features & -LANES
     for at in range(0, whole, LANES):
-        store(out, start + at, _read(address + at * itemsize, dtype, None))
+        store(out, start + at, _read(address + at * itemsize, dtype, None, out))
     if whole < features:
-        store(out, start + whole, _read(address + whole * itemsize, dtype, features - whole))
+        store(out, start + whole, _read(address + whole * itemsize, dtype, features - whole, out))
 
 
 @routine
-def _read_any(address: int, itemsize: int, dtype: int, features: int, out: np.ndarray, start: int) -> None:
-    _read_row(address, itemsize, dtype, features, out, start)
+def read_values(address: int, itemsize: int, dtype: int, count: int, out: np.ndarray, start: int) -> None:
+    _read_row(address, itemsize, dtype, count, out, start)
 
 
 @inline
@@ -100,7 +101,7 @@ def read_row(rows: Rows, row: int, out: np.ndarray, start: int) -> None:
     if rows.dtype == 0:  # float32, the commonest type, is spared a call and a switch
         _read_row(address, np.intp(4), np.intp(0), rows.features, out, start)
     else:
-        _read_any(address, rows.itemsize, rows.dtype, rows.features, out, start)
+        read_values(address, rows.itemsize, rows.dtype, rows.features, out, start)
 
 
 @inline

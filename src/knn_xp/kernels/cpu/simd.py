@@ -33,6 +33,10 @@ class Vector(types.Type):
         return f"v{self.lanes}{'f' if self.is_float else 'i'}{self.dtype.bitwidth}"
 
 
+#: Emits an operation on two vectors.
+Operation = Callable[[Any, Vector, Any, Any], Any]
+
+
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
@@ -99,6 +103,17 @@ def store(typing: Any, array: Any, place: Any, vector: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
+def store_four(typing: Any, array: Any, place: Any, vector: Any, first: Any) -> Any:
+    """Store four lanes, from the `first`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        four = shuffle(builder, args[2], args[2], range(first.literal_value, first.literal_value + 4))
+        builder.store(four, address(context, builder, signature, args, four.type), align=1)
+
+    return types.none(array, types.intp, vector, first), emit
+
+
+@intrinsic(prefer_literal=True)
 def splat(typing: Any, scalar: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return broadcast(builder, args[0], lanes.literal_value)
@@ -130,7 +145,7 @@ def convert(typing: Any, vector: Any, dtype: Any) -> Any:
     return result(vector, dtype), emit
 
 
-def _lanewise(operation: Callable[[Any, Vector, Any, Any], Any]) -> Any:
+def _lanewise(operation: Operation) -> Any:
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -159,8 +174,21 @@ def _compare(builder: Any, vector: Vector, sign: str, a: Any, b: Any) -> Any:
     return (builder.fcmp_ordered if vector.is_float else builder.icmp_signed)(sign, a, b)
 
 
-maximum = _lanewise(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
-minimum = _lanewise(lambda builder, vector, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
+def _sum(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b) if vector.is_float else builder.add(a, b)
+
+
+def _greater(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
+    return builder.select(_compare(builder, vector, ">", a, b), a, b)
+
+
+def _lesser(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
+    return builder.select(_compare(builder, vector, "<", a, b), a, b)
+
+
+#: Where either side is NaN, these give the second.
+maximum = _lanewise(_greater)
+minimum = _lanewise(_lesser)
 #: The second vector where the first is above zero, and else zero.
 where_positive = _lanewise(
     lambda builder, vector, a, b: builder.select(
@@ -173,9 +201,15 @@ shift_in = _lanewise(
 )
 
 
-@intrinsic
-def magnitude(typing: Any, a: Any) -> Any:
-    return a(a), lambda context, builder, signature, args: call(builder, f"llvm.fabs.{a.suffix}", args[0].type, *args)
+def _unary(name: str) -> Any:
+    @intrinsic
+    def apply(typing: Any, a: Any) -> Any:
+        return a(a), lambda context, builder, signature, args: call(builder, f"{name}.{a.suffix}", args[0].type, *args)
+
+    return apply
+
+
+magnitude, root = _unary("llvm.fabs"), _unary("llvm.sqrt")
 
 
 @intrinsic
@@ -188,7 +222,7 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), emit
 
 
-def _folding(operation: Callable[[Any, Vector, Any, Any], Any]) -> Any:
+def _folding(operation: Operation) -> Any:
     @intrinsic
     def apply(typing: Any, a: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -204,9 +238,9 @@ def _folding(operation: Callable[[Any, Vector, Any, Any], Any]) -> Any:
 
 
 #: The sum of the lanes, folding the upper half onto the lower as `metrics.base.fold` does.
-total = _folding(lambda builder, vector, a, b: builder.fadd(a, b) if vector.is_float else builder.add(a, b))
-greatest = _folding(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
-smallest = _folding(lambda builder, vector, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
+total = _folding(_sum)
+greatest = _folding(_greater)
+smallest = _folding(_lesser)
 
 
 @intrinsic
@@ -242,6 +276,11 @@ def low_bits(typing: Any, a: Any) -> Any:
 
 
 @intrinsic
+def lane_numbers(typing: Any) -> Any:
+    return Vector(types.int32, LANES)(), lambda *_: ir.Constant(ir.VectorType(I32, LANES), list(range(LANES)))
+
+
+@intrinsic
 def gather(typing: Any, array: Any, places: Any) -> Any:
     result = Vector(array.dtype, places.lanes)
 
@@ -256,25 +295,16 @@ def gather(typing: Any, array: Any, places: Any) -> Any:
     return result(array, places), emit
 
 
-@intrinsic
-def pair_sums(typing: Any, a: Any, b: Any) -> Any:
-    """The sums of adjacent integer lanes of `a`, then those of `b`."""
+def _pairing(operation: Operation) -> Any:
+    """Make a function that joins adjacent lanes of its first vector, and then those of its second."""
+    return _lanewise(
+        lambda builder, vector, a, b: operation(
+            builder, vector, *(shuffle(builder, a, b, range(start, 2 * vector.lanes, 2)) for start in (0, 1))
+        )
+    )
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.add(*(shuffle(builder, args[0], args[1], range(start, 2 * a.lanes, 2)) for start in (0, 1)))
 
-    return a(a, b), emit
-
-
-@intrinsic
-def not_negative(typing: Any, a: Any) -> Any:
-    """A bit for each lane that is zero or more. NaN is not."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        mask = builder.fcmp_ordered(">=", args[0], ir.Constant(args[0].type, None))
-        return builder.zext(builder.bitcast(mask, ir.IntType(a.lanes)), ir.IntType(64))
-
-    return types.uint64(a), emit
+pair_sums, pair_maxima = _pairing(_sum), _pairing(_greater)
 
 
 @intrinsic(prefer_literal=True)
@@ -300,3 +330,26 @@ def prefetch(typing: Any, address: Any) -> Any:
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
     return types.none(types.intp), emit
+
+
+@intrinsic
+def turn(typing: Any, source: Any, start: Any, step: Any, target: Any, place: Any, stride: Any) -> Any:
+    """Copy a block of 8 x 8 values, whose rows lie `step` apart, so that its columns become rows `stride` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = context.get_value_type(Vector(source.dtype, 8))
+
+        def row(side: int, number: int) -> Any:
+            array, first, gap = args[side : side + 3]
+            data = context.make_array(signature.args[side])(context, builder, array).data
+            offset = builder.add(first, builder.mul(gap, gap.type(number)))
+            return builder.bitcast(builder.gep(data, [offset]), kind.as_pointer())
+
+        rows = [builder.load(row(0, number), align=1) for number in range(8)]
+        for _ in range(3):
+            halves = [(rows[at], rows[at + 4], half) for at in range(4) for half in (0, 4)]
+            rows = [shuffle(builder, a, b, (half + at // 2 + at % 2 * 8 for at in range(8))) for a, b, half in halves]
+        for number, values in enumerate(rows):
+            builder.store(values, row(3, number), align=1)
+
+    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), emit

@@ -12,11 +12,12 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..bounds import PAD
+from .bench import aligned_zeros
 from .compiler import inline, routine
 from .encoding import Words
-from .keys import aligned_zeros
+from .masks import at_least
 from .products import HAS_BYTES, PANEL, REGISTER, add_products
-from .simd import LANES, any_sign_clear, convert, fma, greatest, load, not_negative, pair_sums, prefetch, splat, store
+from .simd import LANES, any_sign_clear, convert, fma, greatest, load, pair_sums, prefetch, splat, store
 
 #: Rows of padding that codes need, since the loops run past their end.
 OVERRUN = 2 * LANES
@@ -168,10 +169,10 @@ def sweep_panel(probes: Probes, first: int, codes: Words, features: int, start: 
         if position >= stop:
             break
         factors = _factors(probes, first, codes.errors[np.uintp(position)])
-        passed = not_negative(_margins(factors, codes, position, load(probes.queue, entry * PANEL, PANEL)))
+        passed = at_least(_margins(factors, codes, position, load(probes.queue, entry * PANEL, PANEL)), 0)
         while passed:
             lane = np.intp(trailing_zeros(passed))
-            passed &= passed - np.uint64(1)
+            passed &= passed - 1
             hits = record(probes, hits, first + lane, position, probes.queue[np.uintp(entry * PANEL + lane)])
     return start, hits
 
@@ -211,11 +212,11 @@ def sweep_one(probes: Probes, query: int, codes: Words, start: int, stop: int) -
             sums = _sixteen_rows(probes, query, codes, start, False)
         errors = load(codes.errors, start, LANES)
         margins = fma(errors * errors - load(codes.norms, start, LANES), w, fma(errors, slope, bar))
-        passed = not_negative(fma(convert(sums, np.float32), load(codes.scales, start, LANES), margins))
+        passed = at_least(fma(convert(sums, np.float32), load(codes.scales, start, LANES), margins), 0)
         store(probes.queue, 0, sums)
         while passed:
             lane = np.intp(trailing_zeros(passed))
-            passed &= passed - np.uint64(1)
+            passed &= passed - 1
             if start + lane < stop:
                 hits = record(probes, hits, query, start + lane, probes.queue[lane])
         start += LANES

@@ -9,9 +9,13 @@ from ...arrays import ops
 from ...metrics import Norm
 from ...threads import run, spans
 from ..protocol import Pairs, Tree, Walk
-from . import growing, keys, packets, walking
+from . import growing, packets, shortlists, singles, walking
+from .bench import Bench, aligned_zeros, make_bench
 from .rows import describe
 from .simd import LANES
+
+#: From this k, queries walk singly rather than in packets (measured).
+_SINGLY = 48
 
 
 def _buffers(count: int, features: int) -> np.ndarray:
@@ -39,7 +43,7 @@ def build_tree(metric: Norm, rows: np.ndarray, ids: np.ndarray | None, depth: in
     points = np.empty((features, (size // LANES + 3 | 1) * LANES), dtype)
     points[:, size:] = 0
     boxes, axes = (
-        keys.aligned_zeros(leaves * features * 4, np.float64).reshape(leaves, features, 4),
+        aligned_zeros(leaves * features * 4, np.float64).reshape(leaves, features, 4),
         np.zeros(leaves, np.int32),
     )
     tree = Tree(points, held, boxes, axes, np.zeros(leaves, dtype))
@@ -87,12 +91,14 @@ def _order(tree: Tree, queries: np.ndarray, threads: int) -> np.ndarray:
     return order
 
 
-def _bench(metric: Norm, features: int) -> keys.Bench:
+def _bench(metric: Norm, features: int, across: bool = False) -> Bench:
     """Its parameter is what underflow may take off a key."""
-    bench = keys.make_bench(metric, features, vectors=True)
-    bench.buffers.reshape(-1, bench.width)[packets.STRETCH, :features] = (
-        1.0 if metric.stretch is None else metric.stretch
-    )
+    bench = make_bench(metric, features, across=across, spare=128, most=512 * across)
+    vectors = bench.buffers[: (packets.STRETCH + 1) * bench.width].reshape(packets.STRETCH + 1, -1, 1 + 15 * across)
+    if metric.stretch is None:
+        vectors[1:, :features] = 1.0
+    else:
+        vectors[packets.STRETCH, :features] = metric.stretch[:, None]
     return bench._replace(parameter=metric.slack(features) ** (2 if metric.power == 2 else 1))
 
 
@@ -101,11 +107,16 @@ def tree_nearest(metric: Norm, tree: Tree, queries: np.ndarray, k: int, threads:
     found = np.empty((count, k)), np.empty((count, k), np.int64)
 
     def walk(span: slice) -> int:
+        if k >= _SINGLY:
+            bench, lists = _bench(metric, features, across=True), shortlists.make_shortlists(1, k)
+            leaves = min(len(tree.cuts), 1 << (len(tree.ids) // (32 + k // 2)).bit_length())
+            singles.nearest(bench, tree, describe(queries), order[span], leaves, lists, *found)
+            return 0
         bench, packet = _bench(metric, features), packets.make_packet(features, k)
         return int(walking.nearest(bench, tree, describe(queries), order[span], packet, *found))
 
     # At worst a packet meets every row, and even then a task should end within a second.
-    most = 2**33 // (min(len(tree.ids), 2 ** min(features, 32) * (k + 32)) * (features + 8) + 8 * k * k)
+    most = 2**33 // (min(len(tree.ids), 2 ** min(features, 32) * (k + 32)) * (features + 8) + 512 * k)
     step = min(most, max(count // (8 * threads), min(2048, -(-count // threads))))
     return Walk(*found, sum(run(walk, spans(count, -(-max(1, step) // LANES) * LANES), threads)))
 

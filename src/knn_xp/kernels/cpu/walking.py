@@ -11,9 +11,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..protocol import NO_ROW, Tree
+from .bench import Bench
 from .compiler import inline, kernel
 from .growing import level_of, span_of
-from .keys import Bench
 from .masks import at_most, before, below, choose, count_bits, pick, store_chosen
 from .packets import CHUNK, Packet, W, board, exact, exact_to_row, next_leaf, push, scan
 from .rows import Rows, read_row
