@@ -36,6 +36,7 @@ def screened(monkeypatch):
     """Have small inputs take the screen that large ones do."""
     monkeypatch.setattr(costs, "screen", lambda *args: costs.Estimate(0, 1e7))
     monkeypatch.setattr(costs, "direct", lambda *args: costs.Estimate(0, 2e7))
+    monkeypatch.setattr(costs, "skim", lambda *args: costs.Estimate(0, 2e7))
     monkeypatch.setattr(costs, "tree", lambda *args: costs.Estimate(0, 3e7))
     monkeypatch.setattr(Job, "is_brief", lambda *args: False)
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from .. import scaling
-from ..arrays import Array, Kind, intake, kind_of
+from ..arrays import Array, Kind, intake, kind_of, vetting
 from ..settings import get_config
 from .base import Estimator
 
@@ -37,7 +37,7 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _learn(self, X: Any, rows: Array, kind: Kind, seen: int) -> Self:
         threads = get_config().threads
         with kind.active():
-            summary = self._measure(intake.checked(kind.working().adopt(rows), "X", threads)[0], threads)
+            summary = self._measure(vetting.checked(kind.working().adopt(rows), "X")[0], threads)
         summary = self._summary.merged(summary) if seen else summary
         fitted = {
             name: kind.adopt(value) if name.endswith("_") and value is not None else value
@@ -69,7 +69,7 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         rows, kind = self._matching(X)
         working, threads = kind.working(), get_config().threads
         with kind.active():
-            rows = intake.checked(working.adopt(rows), "X", threads)[0]
+            rows = vetting.checked(working.adopt(rows), "X")[0]
             centre, divisor = working.adopt(self._centre), working.adopt(self._divisor)
             return kind.adopt(scaling.transform(rows, lambda block: formula(block, centre, divisor), threads))
 

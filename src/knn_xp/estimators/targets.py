@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Array, Kind, Portable, intake, kind_of, namespace, ops, to_host
+from ..arrays import Array, Kind, Portable, intake, kind_of, namespace, ops, to_host, vetting
 from ..arrays.kinds import library_of
 from ..arrays.sparse import is_scipy
 
@@ -81,7 +81,7 @@ def as_numbers(y: Any, rows: int, kind: Kind, name: str = "y") -> Array:
     values = as_targets(y, rows, name)
     matrix = intake.as_matrix(values if values.ndim == 2 else values[:, None], name)
     with kind_of(matrix).active():
-        numbers = ops.as_float64(intake.checked(kind.adopt(matrix), name, 1, copy=True)[0])
+        numbers = ops.as_float64(vetting.checked(kind.adopt(matrix), name, copy=True)[0])
     return numbers if values.ndim == 2 else numbers[:, 0]
 
 

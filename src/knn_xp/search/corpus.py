@@ -20,8 +20,10 @@ _SAMPLE = 127
 class Corpus:
     """All of `rows`, or those with the ascending `ids`. Codes and trees are made on first use and kept."""
 
-    def __init__(self, rows: Array, metric: Metric, ids: Array | None = None) -> None:
+    def __init__(self, rows: Array, metric: Metric, ids: Array | None = None, vet: Callable[[], Any] = tuple) -> None:
         self.rows, self.metric, self.ids = rows, metric, ids
+        #: Checks the rows' values, if that has been put off.
+        self.vet = vet
         self.size: int = rows.shape[0] if ids is None else ids.shape[0]
         #: The features, and as many as make a dense row that costs the same.
         self.features, self.width = int(rows.shape[1]), ops.width(rows)
@@ -144,7 +146,7 @@ class Corpus:
         out = ops.full((rows.shape[0], metric.dimensions(self.features)), 0.0, xp.float64, rows)
 
         def fill(span: slice) -> None:
-            points, aside = metric.embed(ops.as_float64(rows[span, :]))
+            points, aside = metric.embed(ops.column_major(ops.as_float64(rows[span, :])))
             out[span, : points.shape[1]] = points
             if aside is not None:  # a query that has no point will not be settled by this one
                 out[span, points.shape[1] + asking] = xp.sqrt(xp.where(aside < xp.inf, aside, 0.0))

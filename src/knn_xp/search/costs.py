@@ -145,6 +145,18 @@ def skim(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate:
     return Estimate(0, 5000 + rows * _each(costs.read, features) * (0.5 + queries / 100) + (queries + 0.5) * each)
 
 
+def prefers_wide(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> bool:
+    """Whether the narrowest codes would leave more rows to refine than their faster products make up for."""
+    if kernel == "triton":
+        return on_gpu and shape.rows < 2000 * shape.k
+    return kernel == "numba" and _crowd(0.04, metric, shape) * 15 > 0.01 * shape.rows + 3 * shape.k * 15
+
+
+def _crowd(coarseness: float, metric: Spatial, shape: Shape) -> float:
+    """In few dimensions, many rows share each code. Rows of one length have a dimension less."""
+    return float(shape.rows * coarseness ** (shape.features - (metric.family in ("cosine", "correlation"))))
+
+
 def screen(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate:
     costs, (rows, queries, features, k) = _costs(kernel, on_gpu), shape
     pair, encode = _each(costs.products if metric.power == 2 else costs.gaps, features), _each(costs.encode, features)

@@ -3,7 +3,6 @@
 from itertools import product
 
 from ..arrays import Array, namespace, ops
-from ..kernels import FAMILIES
 from ..threads import run, spans
 from . import order, tiles
 from .corpus import Corpus
@@ -12,7 +11,7 @@ from .tiles import Job
 
 def search(job: Job, corpus: Corpus, queries: Array, *, skim: bool = False) -> tuple[Array, Array]:
     """With `skim`, the kernel screens each tile first."""
-    count, is_fused = queries.shape[0], job.is_fused and corpus.metric.family in FAMILIES["numba"]
+    count, is_fused = queries.shape[0], job.scans(corpus.metric)
     if is_fused:
         cut = tiles.scanned(job, corpus.size, count, corpus.width, is_copied=corpus.ids is not None)
     else:
@@ -23,7 +22,8 @@ def search(job: Job, corpus: Corpus, queries: Array, *, skim: bool = False) -> t
         if is_fused:
             keys, columns = out or _blank(queries, block.stop - block.start, k)
             fill = job.kernel.skim_nearest if skim else job.kernel.block_nearest
-            fill(corpus.metric, queries[block, :], tile, keys, columns)
+            if not fill(corpus.metric, queries[block, :], tile, keys, columns):
+                corpus.vet()
         else:
             keys = job.kernel.block_keys(corpus.metric, queries[block, :], tile, job.scratch)
             columns = order.first_columns(keys, k)

@@ -3,16 +3,21 @@
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import HOST, Array, Kind, Portable, intake, kind_of, ops, to_host
+from .. import kernels
+from ..arrays import HOST, Array, Kind, Portable, intake, kind_of, ops, to_host, vetting
 from ..arrays.kinds import kind_on, library_of
-from ..metrics import make_metric
+from ..metrics import Metric, make_metric
 from ..settings import check_choice, check_count, get_config
+from . import plan
 from . import radius as radius_search
+from .costs import Shape
+from .glance import Glance
 from .lookup import Terms
 from .parts import Part, Snapshot
 from .plan import ALGORITHMS, HISTORY, Plan, Recipe
@@ -96,23 +101,30 @@ class Index:
 
     def _with_rows(self, X: Any, rows: Array, name: str, copy: bool) -> Snapshot:
         """Return the next snapshot, with checked `rows` added."""
-        size, metric, device = len(self) + rows.shape[0], self._recipe.metric, self._device
+        size, kind, device = len(self) + rows.shape[0], self._kind, self._device
         if size > MAX_ROWS:
             raise ValueError(f"That makes {size:,} rows, and one index holds at most {MAX_ROWS:,}. Split the rows.")
-        is_mapped = intake.is_read_only_map(X) and self._kind.is_host
+        is_mapped = intake.is_read_only_map(X) and kind.is_host
         # Rows go to the device if they leave it room for their codes and for the work.
         fits = device is not None and 3 * rows.shape[0] * rows.shape[1] * ops.itemsize(rows) < device.free_memory()
-        with self._kind.active(), (device or HOST).active():
+        with kind.active(), device.active() if device else nullcontext():
             if device is not None and fits:
-                rows, copy, is_mapped = device.adopt(intake.packed(to_host(rows))), False, False
+                rows, copy, is_mapped = device.adopt(vetting.packed(to_host(rows))), False, False
             else:
-                rows = self._kind.working().adopt(rows)
-                copy = not is_mapped and (copy or not intake.is_packed(rows))
-            rows, largest = intake.checked(rows, name, get_config().threads, copy=copy, allow_nan=metric.allows_nan)
-            metric.check(largest, rows.shape[1], name)
+                rows = kind.working().adopt(rows)
+                copy = not is_mapped and (copy or not vetting.is_packed(rows))
+            rows = _vetted(rows, name, self._recipe.metric, copy)
             snapshot = self._snapshot.added(rows, is_mapped or (device is not None and not fits))
             kind_of(rows).synchronize()
             return snapshot
+
+    @classmethod
+    def _unvetted(cls, X: Any, rows: Array, recipe: Recipe) -> Self:
+        """Borrow packed host rows for one search, which checks them unless its own pass shows them to be sound."""
+        index, part = cls.__new__(cls), Part(HOST.adopt(rows))
+        part.vet = cache(partial(_vetted, part.rows, "X", recipe.metric))
+        index._hold(Snapshot((part,), (part.size,), part.size), kind_of(rows), recipe, intake.column_names(X), None)
+        return index
 
     def _prepare(self) -> None:
         """Encode many wide rows now, so that the first search is as quick as the rest. Narrow ones may want a tree."""
@@ -261,7 +273,7 @@ class Index:
     def explain(self, queries: Any = None, k: int = 5) -> Plan:
         """Say how `search` would run with these arguments, and why. For Dask queries, that is on their first chunk."""
         queries = queries.blocks[0].compute() if intake.is_dask(queries) else queries
-        return self._request(queries, check_count("k", k)).searcher.explain()
+        return self._request(queries, check_count("k", k)).explain()
 
     def _as_queries(self, queries: Any, name: str, owner: str) -> tuple[Array, Kind]:
         intake.check_columns(queries, self._columns, name)
@@ -276,7 +288,7 @@ class Index:
         *,
         mask: Any = None,
         with_self: bool = False,
-    ) -> Request:
+    ) -> Any:
         """Check and plan a search. With no `k`, it is one by radius."""
         if intake.is_dask(queries):
             return import_module(".distributed", __package__).request_of(self, queries, k, name, owner, mask)
@@ -289,11 +301,15 @@ class Index:
         if not own:
             queries, kind = self._as_queries(queries, name, owner)
             with nullcontext() if kind is HOST else kind.active():
-                queries, count = kind.working().adopt(queries), queries.shape[0]
-                queries, largest = intake.checked(
-                    queries, name, get_config().threads if count > 1000 else 1, allow_nan=metric.allows_nan
+                queries, count = (
+                    _vetted(kind.working().adopt(queries), name, metric, are_queries=True),
+                    queries.shape[0],
                 )
-            metric.check(largest, queries.shape[1], "queries")
+            part, is_plain = snapshot.parts[0], k and count and mask is None and self._device is None
+            if is_plain and type(part.rows) is type(queries) is np.ndarray and snapshot.is_plain:
+                method = plan.slight(get_config(), self._recipe, Shape(part.size, count, queries.shape[1], wanted))
+                if method:
+                    return Glance(method, metric, part, queries, wanted, count, kind)
         return Request(self._searcher(snapshot, count, wanted, mask, k is None), queries, count, kind.dense, with_self)
 
     def _searcher(
@@ -313,6 +329,13 @@ class Index:
         if searcher.is_reusable:
             self._last = key, searcher
         return searcher
+
+
+def _vetted(rows: Array, name: str, metric: Metric, copy: bool = False, are_queries: bool = False) -> Array:
+    copy_rows = plan.row_copier(rows) if copy else None
+    rows, largest = vetting.checked(rows, name, copy=copy, allow_nan=metric.allows_nan, copy_rows=copy_rows)
+    metric.check(largest, rows.shape[1], "queries" if are_queries else name)
+    return rows
 
 
 def make_recipe(metric: Any, algorithm: str, p: Any, metric_params: Any, leaf_size: int, features: int) -> Recipe:
@@ -348,4 +371,20 @@ def kneighbors(
     """
     rows = intake.as_rows(X)
     recipe = make_recipe(metric, algorithm, p, metric_params, leaf_size, rows.shape[1])
+    # For a few queries, a pass to check the rows would take as long as the search.
+    is_few = library_of(queries) is not None and queries.ndim == 2 and 0 < queries.shape[0] <= 64
+    is_large = (
+        is_few
+        and device is None
+        and library_of(rows)
+        and kind_of(rows).working() is HOST
+        and rows.shape[0] * rows.shape[1] > 1 << 19
+    )
+    if (
+        is_large
+        and not isinstance(X, np.memmap)
+        and kernels.can_skim("numba", recipe.metric)
+        and vetting.is_packed(rows)
+    ):
+        return Index._unvetted(X, rows, recipe).search(queries, k)
     return Index._of(X, rows, recipe, copy=False, device=device).search(queries, k)

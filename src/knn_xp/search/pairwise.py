@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from ..arrays import Array, intake, kind_of, namespace, ops
+from ..arrays import Array, intake, kind_of, namespace, ops, vetting
 from ..kernels import bounds, portable
 from ..metrics import make_metric
 from ..settings import get_config
@@ -46,9 +46,9 @@ def pairwise_distances(
         right = intake.as_queries(Y, "Y", kind, left.shape[1], "X")[0]
     working = kind.working(settings.kernels)
     with kind.active():
-        check = partial(intake.checked, threads=settings.threads, allow_nan=chosen.allows_nan)
-        left, largest = check(intake.packed(working.adopt(left)), "X")
-        right, other = (left, 0.0) if Y is None else check(intake.packed(working.adopt(right)), "Y")
+        check = partial(vetting.checked, allow_nan=chosen.allows_nan)
+        left, largest = check(vetting.packed(working.adopt(left)), "X")
+        right, other = (left, 0.0) if Y is None else check(vetting.packed(working.adopt(right)), "Y")
         chosen.check(max(largest, other), left.shape[1], "X")
         out = ops.empty((left.shape[0], right.shape[0]), working.xp.float64, left)
         pairs = left.shape[0] * right.shape[0]

@@ -4,7 +4,7 @@ A removed row is stamped with the version that removed it, which earlier snapsho
 grow alike, and a part is rewritten once half its rows are gone, so each row is copied a logarithmic number of times.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ class Part:
         self.stamps: Array | None = None
         #: Codes or a tree that came from a file, and that no search has yet taken up.
         self.stored: dict[str, Any] | None = None
+        #: Checks the rows' values, if that has been put off.
+        self.vet: Callable[[], Any] = tuple
         #: By library: a corpus of the rows that were live at some version, and that version.
         self.corpora: dict[str, tuple[Corpus, int]] = {}
 
@@ -47,7 +49,7 @@ class Part:
         """Return a corpus that has at least the rows that are live at `version`."""
         corpus, since = self.corpora.get(kind.library, (None, version + 1))
         if corpus is None or since > version:
-            corpus = Corpus(kind.adopt(self.rows), metric.on(kind))
+            corpus = Corpus(kind.adopt(self.rows), metric.on(kind), vet=self.vet)
             self.corpora.setdefault(kind.library, (corpus, 0))
         return corpus
 
@@ -71,6 +73,12 @@ class Snapshot(NamedTuple):
     @property
     def size(self) -> int:
         return sum(self.counts)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether all the rows are in one part, in memory, checked and live."""
+        part = self.parts[0]
+        return self.counts == (part.size,) and not part.is_mapped and part.vet is tuple
 
     def live(self, at: int) -> Array | None:
         """Return the places of a part's live rows, or None if that is all of them."""

@@ -4,19 +4,29 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
 from .. import kernels
-from ..arrays import Kind
+from ..arrays import Array, Kind
+from ..arrays.vetting import CopyRows
 from ..metrics import Metric, Spatial
-from ..settings import Settings
+from ..settings import Settings, get_config
 from . import costs, tiles
 from .costs import Shape
 from .tiles import Job
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
+#: What a plan calls each method, and the type that it compares pairs in if that is fixed.
+METHODS = {
+    "direct": ("direct differences", "float64"),
+    "skim": ("screen and refine", "float32"),
+    "screen": ("screen and refine", ""),
+    "tree": ("tree walk", "float64"),
+}
 #: Tuned code is worth a wait once this many nanoseconds would have gone by without it, with 64 queries more.
 _LARGE = 15 * 10**6
-#: Direct differences that take no more nanoseconds than this have no rival (measured).
-_SLIGHT = 150_000
+#: One kernel call that takes no more nanoseconds than this is over before anything better has begun (measured).
+_SLIGHT = 300_000
 #: A screen's rounding allowance grows with the features, and past this many it would keep every row.
 _WIDEST = 1 << 20
 #: A screen needs this many rows for each neighbour, so as to have two groups for each.
@@ -30,7 +40,7 @@ class _History:
 
     def __init__(self) -> None:
         #: The tuned code that is loaded, so that using it again costs no wait.
-        self.loaded: set[Hashable] = {None}
+        self.loaded: set[Any] = {None}
         #: The nanoseconds that jobs have lost, since the last wait, by not waiting for tuned code.
         self.lost = 0.0
 
@@ -129,7 +139,7 @@ class _Planner(NamedTuple):
         is_spatial = isinstance(metric, Spatial) and metric.is_trusted
         if not kernels.obstacle(kernel, self.kind, metric, features):
             methods.append("direct")
-            methods += ["skim"] * (kernels.can_skim(kernel, metric) and not self.outlook.variant[0] and 2 * k <= rows)
+            methods += ["skim"] * (kernels.can_skim(kernel, metric) and not self.outlook.variant[0])
             fits = is_spatial and features <= _WIDEST and k * _ROWS_PER_NEIGHBOUR[kernel] <= rows
             methods += ["screen"] * (fits and kernels.can_screen(kernel, metric))
         if is_spatial and self.recipe.algorithm != "brute" and kernels.can_walk(kernel, self.kind, metric, features):
@@ -168,19 +178,6 @@ class _Planner(NamedTuple):
                 return ready + plain, f"the job is too small to wait for {whose} to load", loss
         return tuned + plain, obstacle or f"{whose} would not be faster", 0
 
-    def slight(self) -> Choice | None:
-        """Choose direct differences at once, if they would be done before the other methods were weighed and begun."""
-        settings, kind, (metric, algorithm, *_), shape, (_, _, (by_radius, _)) = self
-        needs = "numba", "direct", by_radius, False
-        if settings.kernels not in ("auto", "numba") or algorithm == "kd_tree" or needs not in HISTORY.loaded:
-            return None
-        if kernels.obstacle("numba", kind, metric, shape.features):
-            return None
-        if (nanoseconds := costs.direct("numba", False, metric, shape).search) > _SLIGHT:
-            return None
-        job = make_job(settings, kind, "numba", shape.k, nanoseconds, shape)
-        return Choice(job, "direct", (), "the job is too small for a screen or a tree to pay", needs)
-
     def best(self, options: list[_Option]) -> _Option:
         trees = [option for option in options if option.method == "tree"]
         return min(trees if trees and self.recipe.algorithm == "kd_tree" else options)
@@ -204,8 +201,6 @@ class _Planner(NamedTuple):
 def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook: Outlook) -> Choice:
     """Decide how to search arrays of `kind`."""
     planner = _Planner(settings, kind, recipe, shape, outlook)
-    if choice := planner.slight():
-        return choice
     (options, why_kernel, loss), rows = planner.usable(), f"{shape.features} features"
     if dimensions := planner.sampled(options):
         options.append(planner.option("tree", "numba", dimensions))
@@ -217,7 +212,9 @@ def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook
         why = f"for {rows} and a job of this size, {'a tree' if best.method == 'tree' else 'brute force'} is faster"
     else:
         why = "no tree serves these rows and this metric"
-    if best.method == "direct":
+    if best.method == "skim":
+        why += "; codes would cost more than they save"
+    elif best.method == "direct":
         why += "; a screen would cost more than it saves" if "screen" in methods else "; no screen serves this job"
     if best.kernel != "portable" and settings.kernels == "auto":
         why_kernel = f"{best.kernel.title()}'s kernels are fastest here"
@@ -225,9 +222,30 @@ def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook
     if recipe.metric.name == "callable":  # it may not be safe on several threads
         job = replace(job, threads=1)
     precisions = job.kernel.precisions(kind, recipe.metric, shape.features) if best.method == "screen" else ()
-    if kind.is_gpu and best.kernel == "triton" and shape.rows < 2000 * shape.k:
+    if len(precisions) > 1 and costs.prefers_wide(best.kernel, kind.is_gpu, cast(Spatial, recipe.metric), shape):
         precisions = precisions[-1:]  # the narrower type's extra survivors would cost more than its products save
     return Choice(job, best.method, precisions, f"{why}; {why_kernel}", planner.needs(best), loss)
+
+
+def slight(settings: Settings, recipe: Recipe, shape: Shape) -> str | None:
+    """Name the loaded method that would search dense host rows in one brief call, if there is one."""
+    metric, least, best = recipe.metric, _SLIGHT, None
+    if settings.kernels not in ("auto", "numba") or recipe.algorithm == "kd_tree":
+        return None
+    for method in ("direct", "skim") if shape.features > 8 and kernels.can_skim("numba", metric) else ("direct",):
+        if ("numba", method, False, False) in HISTORY.loaded:
+            nanoseconds = getattr(costs, method)("numba", False, metric, shape).search
+            least, best = (nanoseconds, method) if nanoseconds < least else (least, best)
+    return best if metric.family in kernels.FAMILIES["numba"] else None
+
+
+def row_copier(x: Array) -> CopyRows | None:
+    """Return a tuned copier for a matrix in Fortran order, if it is large and Numba has been loaded."""
+    if type(x) is not np.ndarray or x.size < 1 << 14 or x.flags.c_contiguous or not x.flags.f_contiguous:
+        return None
+    is_loaded = any(needs[0] == "numba" for needs in list(HISTORY.loaded) if needs)
+    is_wanted = is_loaded and get_config().kernels != "portable" and x.dtype.isnative and x.flags.aligned
+    return kernels.load("numba").copy_rows if is_wanted else None
 
 
 def direct_job(settings: Settings, kind: Kind, metric: Metric, shape: Shape) -> Job:
@@ -259,11 +277,10 @@ def describe(choice: Choice, shape: Shape, recipe: Recipe) -> Plan:
     count = max(1, min(shape.queries, tiles.batch(job, shape, choice.method)))
     if job.kernel.NAME == "numba":
         why += f" ({job.kernel.ROUTE})"
+    method, precision = METHODS[choice.method]
     if choice.method == "tree":
-        return Plan("kd_tree", "tree walk", job.kernel.NAME, "float64", (count, recipe.leaf_size), job.threads, why)
-    cutter = tiles.direct if choice.method == "direct" else tiles.fused if job.is_fused else tiles.staged
-    method, precision = (
-        ("screen and refine", choice.precisions[0]) if choice.precisions else ("direct differences", "float64")
-    )
+        return Plan("kd_tree", method, job.kernel.NAME, precision, (count, recipe.leaf_size), job.threads, why)
+    screened = tiles.fused if job.is_fused else tiles.staged
+    cutter = screened if choice.precisions else tiles.scanned if job.scans(recipe.metric) else tiles.direct
     cut = cutter(job, shape.rows, count, shape.features)
-    return Plan("brute", method, job.kernel.NAME, precision, (cut[0], cut[1]), job.threads, why)
+    return Plan("brute", method, job.kernel.NAME, precision or choice.precisions[0], cut[:2], job.threads, why)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import HOST, Array, Kind, Portable, intake, kind_of, ops
+from ..arrays import HOST, Array, Kind, Portable, intake, kind_of, ops, vetting
 from ..arrays.sparse import is_scipy
 from ..kernels import portable
 from ..kernels.protocol import NO_ROW, Pairs
@@ -48,7 +48,7 @@ def _checked(X: Any, columns: int | None, copy: bool) -> Any:
     if matrix.shape[1] != (matrix.shape[0] if columns is None else columns):
         wanted = "must be square" if columns is None else f"needs a column for each of the {columns} fitted rows"
         raise ValueError(f"A precomputed matrix {wanted}, but X has shape {tuple(matrix.shape)}.")
-    values = intake.checked(values, "X", get_config().threads, copy=copy)[0]
+    values = vetting.checked(values, "X", copy=copy)[0]
     signed = ops.float_bits(values) == 16 or not str(values.dtype).split(".")[-1].startswith(("uint", "bool"))
     if (
         values.shape[0]

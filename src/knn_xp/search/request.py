@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .. import progress
-from ..arrays import HOST, Array, Kind, namespace, ops
+from ..arrays import Array, Kind, namespace, ops
 from ..metrics import Metric
 from ..settings import check_count
 from ..threads import run, spans
@@ -33,7 +33,9 @@ def check_k(k: int | None, eligible: int, without_self: bool, owner: str) -> int
     return int(k) + without_self
 
 
-def finished(metric: Metric, keys: Array, ids: Array, own: Array | None, own_keys: Array | None) -> Neighbors:
+def finished(
+    metric: Metric, keys: Array, ids: Array, own: Array | None = None, own_keys: Array | None = None
+) -> Neighbors:
     """Turn keys into distances. Queries that are the rows `own` leave themselves out, or with `own_keys` come first."""
     xp = namespace(keys)
     if not (metric.unbounded or xp.all(xp.isfinite(keys))):
@@ -94,6 +96,9 @@ class Request(NamedTuple):
             ]
             return working.xp.concat([keys for keys, _ in found]), working.xp.concat([ids for _, ids in found])
 
+    def explain(self) -> Any:
+        return self.searcher.explain()
+
     def _nothing(self) -> Neighbors:
         xp, device = self.searcher.kind.xp, self.searcher.kind.device
         shape = 0, self.searcher.shape.k - (self.queries is None and not self.with_self)
@@ -107,15 +112,6 @@ class Request(NamedTuple):
         `width` is the number of values that it makes for each query, where that may be many more than k.
         """
         working, home = self.searcher.kind, self.home
-        if (
-            self.kind is working is HOST
-            and self.queries is not None
-            and 0 < self.size <= 16
-            and self.size * self.searcher.shape.rows < 1 << 16
-        ):
-            with HOST.active():  # a few queries are spared the batches, the pieces and the bar
-                keys, ids = self.searcher.nearest(self.searcher.adopt(self.queries))
-                return [ops.contiguous(part) for part in reduce(finished(self.searcher.metric, keys, ids, None, None))]
         with self.kind.active(), working.active():
             if whole:
                 found = Neighbors(*map(working.adopt, self.collect(lambda found: found)))

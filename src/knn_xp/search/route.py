@@ -35,6 +35,8 @@ class Route(NamedTuple):
     def nearest(self, queries: Array) -> tuple[Array, Array]:
         """Return the keys of each query's k nearest rows, and their places in the corpus's array."""
         HISTORY.note(self.choice)
+        if self.choice.method != "skim":  # that method sees for itself whether there is any need
+            self.corpus.vet()
         with self.own_threads(queries.shape[0]):
             if self.choice.method == "tree":
                 return trees.search(self.choice.job, self.corpus, queries, self.leaf_size)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import cast
 
 from .. import progress
-from ..arrays import Array, intake, kind_of, ops
+from ..arrays import Array, kind_of, ops, vetting
 from ..threads import ahead, spans
 from . import order, plan, stored, tiles
 from .costs import Shape
@@ -80,7 +80,7 @@ class Searcher:
                     lookup.route.prepare()
 
     def adopt(self, queries: Array) -> Array:
-        return intake.packed(self.terms.kind.adopt(queries))
+        return vetting.packed(queries := self.terms.kind.adopt(queries), plan.row_copier(queries))
 
     def own_keys(self, queries: Array, own: Array) -> Array:
         """Return the key between each query and itself."""

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..kernels import FAMILIES
 from ..kernels.protocol import Kernel
+from ..metrics import Metric
 from .costs import Shape
 
 
@@ -42,6 +44,10 @@ class Job:
     @property
     def is_fused(self) -> bool:
         return hasattr(self.kernel, "nearest")
+
+    def scans(self, metric: Metric) -> bool:
+        """Whether the kernel fuses a metric's direct differences with the choice of the nearest."""
+        return self.is_fused and metric.family in FAMILIES[self.kernel.NAME]
 
     @property
     def fewest_rows(self) -> int:
@@ -118,7 +124,7 @@ def direct(job: Job, rows: int, queries: int, features: int) -> Tiles:
     return Tiles(step, min(rows, max(job.k, min(keys // step, job.share // (16 * features)))))
 
 
-def scanned(job: Job, rows: int, queries: int, features: int, *, is_copied: bool) -> Tiles:
+def scanned(job: Job, rows: int, queries: int, features: int, *, is_copied: bool = False) -> Tiles:
     """For a kernel that keeps no table of keys. Threads share out the rows while reading them is most of the work."""
     span = min(rows, max(job.k, job.share // (8 * features))) if is_copied else rows
     if queries < 16 * job.threads and rows >= 8 * job.k * job.threads:

@@ -79,6 +79,7 @@ def within(job: Job, corpus: Corpus, queries: Array, limits: Array, leaf_size: i
 def dimensions(job: Job, corpus: Corpus) -> float:
     """Measure how many dimensions the rows fill: those at which a tree of a sample would be as slow as it is."""
     if corpus.dimensions is None:
+        corpus.vet()
         size = min(corpus.size, costs.PROBE_ROWS)
         rows = ops.take(corpus.rows, corpus.ids_at(ops.scattered(corpus.size, size, corpus.rows)))
         sample = Corpus(rows, corpus.metric).walked(job)

@@ -14,8 +14,9 @@ from . import encoding, holding, keys, ordering, pairs, products, scanning, shor
 from .bench import Bench, aligned_zeros, make_bench, whole_vectors
 from .rows import describe
 from .trees import boxes_at, build_tree, is_tree_of, tree_near, tree_nearest
+from .turning import copy_rows
 
-__all__ = ["boxes_at", "build_tree", "is_tree_of", "tree_near", "tree_nearest"]
+__all__ = ["boxes_at", "build_tree", "copy_rows", "is_tree_of", "tree_near", "tree_nearest"]
 NAME = "numba"
 ROUTE = products.ROUTE
 PANEL = products.PANEL
@@ -61,13 +62,16 @@ def block_nearest(metric: Metric, queries: np.ndarray, rows: np.ndarray, out: np
     scanning.scan(bench, describe(queries), describe(rows), size, group, lists, out, ids)
 
 
-def skim_nearest(metric: Spatial, queries: np.ndarray, rows: np.ndarray, out: np.ndarray, ids: np.ndarray) -> None:
-    """Like `block_nearest`, but screen the rows in float32 on the way."""
+def skim_nearest(metric: Spatial, queries: np.ndarray, rows: np.ndarray, out: np.ndarray, ids: np.ndarray) -> bool:
+    """Like `block_nearest`, but screen the rows in float32 on the way.
+
+    Returns whether it saw that their values are ordinary: finite, and neither huge nor all tiny.
+    """
     (size, features), k, sides = rows.shape, ids.shape[1], (describe(queries), describe(rows))
     sheet, bench = skimming.make_sheet(len(queries), features, k), make_bench(metric, features, most=min(k, 31))
     held = holding.make_held(sheet.group, k, shortlists.room_for(k), guessing=False)
     coefficients = bounds.skim(features, metric.power, not (ops.fits_float32(rows) and ops.fits_float32(queries)))
-    skimming.skim_rows(bench, coefficients, *sides, size, sheet, held, out, ids)
+    return bool(0 < skimming.skim_rows(bench, coefficients, *sides, size, sheet, held, out, ids) < math.inf)
 
 
 def _sort_runs(values: np.ndarray, ids: np.ndarray, offsets: np.ndarray, longest: int, k: int) -> None:

@@ -105,7 +105,10 @@ def _round(bench: Bench, frame: Placement, codes: Words, row: int) -> None:
             store(codes.values, start + (at >> 2), convert(whole + 128, np.int8))
         else:
             store(codes.values, start + (at >> 1), convert(whole, np.int16))
-    bench.buffers[np.uintp(bench.lengths + row)], bench.buffers[np.uintp(bench.keys + row)] = total(steps), total(errors)
+    bench.buffers[np.uintp(bench.lengths + row)], bench.buffers[np.uintp(bench.keys + row)] = (
+        total(steps),
+        total(errors),
+    )
 
 
 @inline

@@ -74,7 +74,9 @@ def offer(lists: Shortlists, query: int, bench: Bench, count: int, first: int, i
     """Offer the keys on a bench. Their ids count up from `first`, or are those of `ids` from there."""
     head, held, limit = query * lists.pitch, length(lists, query), bar(lists, query)
     if not held:
-        limit = lists.keys[np.uintp(head)] = ceiling(bench.buffers, bench.keys, count, lists.k, lists.keys[lists.spare :])
+        limit = lists.keys[np.uintp(head)] = ceiling(
+            bench.buffers, bench.keys, count, lists.k, lists.keys[lists.spare :]
+        )
     for at in range(0, count, LANES):
         keys = load(bench.buffers, bench.keys + at, LANES)
         if below(splat(limit, LANES), keys) == 0xFFFF:

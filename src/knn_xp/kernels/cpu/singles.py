@@ -33,7 +33,10 @@ def _children(bench: Bench, tree: Tree, node: int) -> tuple[float, float]:
     for feature in range(bench.features):
         query, box = bench.buffers[np.uintp(feature * LANES)], tree.boxes[np.uintp(node), np.uintp(feature)]
         stretch = bench.buffers[np.uintp(STRETCH * bench.width + feature * LANES)]
-        left, right = _add(bench, left, query, box[0], box[2], stretch), _add(bench, right, query, box[1], box[3], stretch)
+        left, right = (
+            _add(bench, left, query, box[0], box[2], stretch),
+            _add(bench, right, query, box[1], box[3], stretch),
+        )
     return left, right
 
 

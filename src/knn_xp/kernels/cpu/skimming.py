@@ -69,12 +69,12 @@ def make_sheet(queries: int, features: int, k: int) -> Sheet:
 
 
 @inline
-def _length(sheet: Sheet, start: int) -> Any:
-    even = odd = splat(np.float32(0), LANES)
-    for at in range(start, start + sheet.width, LANES):
+def _length(sheet: Sheet, start: int, rows: int) -> Any:
+    a = b = c = d = splat(np.float32(0), LANES)
+    for at in range(start, start + rows * sheet.width, LANES):
         values = load(sheet.values, at, LANES)
-        even, odd = odd, fma(values, values, even)
-    return np.sqrt(total(even + odd))
+        a, b, c, d = b, c, d, fma(values, values, a)
+    return np.sqrt(total((a + b) + (c + d)))
 
 
 @inline
@@ -83,7 +83,7 @@ def _board(bench: Bench, sheet: Sheet, queries: Rows, first: int, count: int) ->
         start = sheet.queries + query * sheet.width
         prefetch_row(queries, first + query + 2)
         read_row(queries, first + query, sheet.values, start)
-        length = _length(sheet, start)
+        length = _length(sheet, start, np.intp(1))
         sheet.values[np.uintp(sheet.bars + query)], sheet.values[np.uintp(sheet.lengths + query)] = np.inf, length
         shrink = 1 / length if SKIMMED[0] < length < SKIMMED[1] else np.nan
         for at in range(start, start + sheet.width * (bench.family >= INNER), LANES):
@@ -98,7 +98,7 @@ def _read_tile(bench: Bench, skim: Skim, sheet: Sheet, rows: Rows, first: int, c
         prefetch_row(rows, first + row + ahead)
         read_row(rows, first + row, sheet.values, row * sheet.width)
     for row in range(count * (bench.family >= INNER)):
-        length = _length(sheet, row * sheet.width)
+        length = _length(sheet, row * sheet.width, np.intp(1))
         if bench.family == COSINE:
             scale, offset = np.float32(-1) / length if SKIMMED[0] < length < SKIMMED[1] else np.nan, 0.0
         else:
@@ -203,9 +203,9 @@ def skim_rows(
     held: Held,
     keys: np.ndarray,
     ids: np.ndarray,
-) -> None:
-    """Fill the tables with each query's nearest of `size` rows."""
-    values, chunks = sheet.values, -(-size // _CHUNK)
+) -> float:
+    """Fill the tables with each query's nearest of `size` rows. Returns the sum of the float32 lengths of their tiles."""
+    values, chunks, lengths = sheet.values, -(-size // _CHUNK), 0.0
     for first in range(0, len(keys), sheet.group):
         count, longest = min(sheet.group, len(keys) - first), 0.0
         _board(bench, sheet, queries, first, count)
@@ -215,6 +215,7 @@ def skim_rows(
             for place in range(0, filled, sheet.tile):
                 some = min(sheet.tile, filled - place)
                 longest = max(longest, _read_tile(bench, skim, sheet, rows, start + place, some, place))
+                lengths += 0 if first else _length(sheet, np.intp(0), some)
                 _rough_values(bench.family, sheet, count, some, place)
             for query in range(count):
                 roughs, head = sheet.roughs + query * _CHUNK, query * held.places.shape[1]
@@ -240,3 +241,4 @@ def skim_rows(
                         continue
                     if 4 * _cut(bench, skim, sheet, held, query, longest) > 3 * held.room or is_last:
                         refine(bench, queries, rows, held, query, keys, ids, first + query)
+    return lengths

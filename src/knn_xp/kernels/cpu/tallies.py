@@ -69,7 +69,15 @@ def _refine(
 
 @inline
 def _hold(
-    probes: Probes, scales: np.ndarray, codes: Words, schedule: Schedule, held: Held, listed: np.ndarray, hit: int, rank: int, power: Any
+    probes: Probes,
+    scales: np.ndarray,
+    codes: Words,
+    schedule: Schedule,
+    held: Held,
+    listed: np.ndarray,
+    hit: int,
+    rank: int,
+    power: Any,
 ) -> np.intp:
     """Add a hit to what its query holds, and return the query."""
     query, position = np.uintp(probes.hits[hit, 0]), np.uintp(probes.hits[hit, 1])
