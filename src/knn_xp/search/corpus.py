@@ -62,7 +62,9 @@ class Corpus:
 
     def sample(self) -> Array:
         """Return float64 rows from all over the corpus."""
-        count = min(_SAMPLE, self.size, max(3, (1 << 17) // self.features))
+        count = min(
+            _SAMPLE, self.size, max(3, (1 << 17) // self.features), max(15, self.size // 64, 4096 // self.features)
+        )
         places = ops.scattered(self.size, count, self.rows)
         return ops.as_float64(ops.take(self.rows, self.ids_at(places)))
 

@@ -65,20 +65,20 @@ _COSTS = {
         coarseness=0.001,
     ),
     ("numba", False): _Costs(
-        direct=(0.15, 0.065),
-        products=(0.06, 0.003),
-        gaps=(0.1, 0.024),
-        encode=(18, 0.45),
-        refine=(45, 0.25),
-        grow=(1.5, 0.35),
-        walk=(3, 0.55),
-        query=600,
-        start=100_000,
+        direct=(0.2, 0.072),
+        products=(0.085, 0.0033),
+        gaps=(0.06, 0.024),
+        encode=(19, 0.49),
+        refine=(32, 0.3),
+        grow=(1.4, 0.22),
+        walk=(4.2, 0.38),
+        query=350,
+        start=300_000,
         fewest=5,
         coarseness=0.04,
-        read=(0.8, 0.08),
-        skim=(0.5, 0.015),
-        sort=6,
+        read=(0.2, 0.2),
+        skim=(0.7, 0.012),
+        sort=8,
     ),
     ("sparse", False): _Costs(
         direct=(300, 12),
@@ -133,38 +133,42 @@ def _costs(kernel: str, on_gpu: bool) -> _Costs:
 def direct(kernel: str, on_gpu: bool, metric: Metric, shape: Shape) -> Estimate:
     costs, (rows, queries, features, k) = _costs(kernel, on_gpu), shape
     pair = _each(costs.direct, features) * metric.effort(features)
-    offered = (k + 10) * (1.5 + math.log(max(1.0, rows / k)))
-    return Estimate(0, rows * _each(costs.read, features) + queries * (rows * pair + offered * costs.sort))
+    offered = (k + 2) * (0.7 + math.log(max(1.0, rows / k)))
+    return Estimate(0, (rows + queries) * _each(costs.read, features) + queries * (rows * pair + offered * costs.sort))
 
 
 def skim(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate:
     costs, (rows, queries, features, k) = _costs(kernel, on_gpu), shape
-    offered = (k + 10) * math.log(rows / k)
-    each = rows * _each(costs.skim, features) + offered * costs.sort / 2 + 150
-    each += (k + 1) * (_each(costs.refine, features) * 0.5 + costs.sort)
-    return Estimate(0, 5000 + rows * _each(costs.read, features) * (0.5 + queries / 100) + (queries + 0.5) * each)
+    offered = 1.3 * k + (0.9 * k + 3) * math.log(max(1.0, rows / k))
+    each = rows * _each(costs.skim, features) + offered * costs.sort + (k + 4) * features * costs.refine[1] * 0.6
+    return Estimate(0, rows * (3 + costs.read[1] * 0.8 * features) + queries * each)
+
+
+def _filled(metric: Spatial, features: int) -> int:
+    """The dimensions that points can fill. Rows of one length have one less."""
+    return features - (metric.family in ("cosine", "correlation"))
 
 
 def prefers_wide(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> bool:
     """Whether the narrowest codes would leave more rows to refine than their faster products make up for."""
-    if kernel == "triton":
-        return on_gpu and shape.rows < 2000 * shape.k
-    return kernel == "numba" and _crowd(0.04, metric, shape) * 15 > 0.01 * shape.rows + 3 * shape.k * 15
-
-
-def _crowd(coarseness: float, metric: Spatial, shape: Shape) -> float:
-    """In few dimensions, many rows share each code. Rows of one length have a dimension less."""
-    return float(shape.rows * coarseness ** (shape.features - (metric.family in ("cosine", "correlation"))))
+    if kernel != "numba":
+        return kernel == "triton" and on_gpu and shape.rows < 2000 * shape.k
+    # They are too coarse in very few dimensions, and in many, where all distances are much alike.
+    return _filled(metric, shape.features) <= 2 or (shape.k + 10) * shape.features > 4 * shape.rows
 
 
 def screen(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate:
     costs, (rows, queries, features, k) = _costs(kernel, on_gpu), shape
-    pair, encode = _each(costs.products if metric.power == 2 else costs.gaps, features), _each(costs.encode, features)
+    is_wide = kernel == "numba" and prefers_wide(kernel, on_gpu, metric, shape)
+    pair = _each(costs.products, features * (1 + is_wide)) if metric.power == 2 else _each(costs.gaps, features)
+    encode = _each(costs.encode, features)
     each = encode + costs.query + k * (_each(costs.refine, features) * metric.effort(features) + costs.sort)
-    build, search = 100_000 + rows * encode, rows * max(queries, costs.fewest) * pair + queries * each
-    # In few dimensions, many rows share each code.
-    crowd = rows * costs.coarseness**features * _each(costs.direct, features)
-    return Estimate(build, costs.start + search + min(queries * crowd, build + 3 * search))
+    build = max(100_000, min(costs.start, 300_000)) + rows * encode * (1 if metric.symmetric else 1.7)
+    search = rows * max(queries, costs.fewest) * pair + queries * each
+    # In few dimensions, many rows share each code. They are refined, unless a wider code costs less.
+    crowd = queries * rows * (costs.coarseness / (1 + 9 * is_wide)) ** _filled(metric, features)
+    crowd *= costs.refine[0] if is_wide else _each(costs.direct, features)
+    return Estimate(build, costs.start + search + (crowd if is_wide else min(crowd, build + 3 * search)))
 
 
 def dimensions(rows: int, tried: float) -> float:
@@ -177,16 +181,17 @@ def tree(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape, dimensions: f
     """`dimensions` are those that the rows fill."""
     costs, plain, (rows, queries, features, k) = _costs(kernel, on_gpu), _costs("portable", on_gpu), shape
     axes, levels = metric.dimensions(features), math.log2(rows / 24 + 2)
+    dimensions = min(dimensions, _filled(metric, features)) or 60  # with none, all rows tie
     tried, lanes = 21 * 2 ** min(0.92 * dimensions, 60) * ((k + 12) / 22) ** 0.55, 1
     if kernel != "portable":  # the more queries for each row, the more of its work a packet's lanes share
         shared, lanes = min(1.0, 0.15 + 0.03 * dimensions), min(14, max(1, queries))
         tried *= shared + (1 - shared) * min(1.0, math.log(max(1.0, rows / max(1, queries)), 1000))
     tried = 2 * levels + 1 / (1 / tried + lanes / rows)
     build, each = rows * (levels + 2) * _each(costs.grow, axes), tried * _each(costs.walk, axes)
-    each += k * (costs.refine[0] / 8 + 3 * costs.sort)
-    start = costs.start * (0.3 if kernel == "numba" else levels)
+    each += k * (costs.refine[0] / 8 + costs.sort * (1 + axes / 10))
+    start = costs.start * (0.35 if kernel == "numba" else levels)
     if not isinstance(metric, Norm):
-        build += rows * _each(plain.encode, features) * 2
-        each += (k + 2) * _each(plain.refine, features) * metric.effort(features) / 4
-        start += 3 * plain.start
+        build += rows * _each(plain.encode, 4 * features) / 2
+        each = 1.5 * each + (k + 2) * _each(costs.refine, features) * metric.effort(features) / 2
+        start += plain.start
     return Estimate(build + start, queries * each + start)

@@ -128,7 +128,7 @@ class DaskRequest(NamedTuple):
     with_self: bool
 
     def neighbors(self) -> Neighbors:
-        return Neighbors(*(self.deliver(side) for side in self.collect(lambda found: found)))
+        return Neighbors(*(self.deliver(side) for side in self.collect(tuple)))
 
     def collect(self, reduce: Callable[[Neighbors], Sequence[Array]], width: int = 0, whole: bool = False) -> list[Any]:
         kept = self.k - (self.blocks[0][2] is not None and not self.with_self)

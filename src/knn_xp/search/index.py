@@ -127,12 +127,15 @@ class Index:
         return index
 
     def _prepare(self) -> None:
-        """Encode many wide rows now, so that the first search is as quick as the rest. Narrow ones may want a tree."""
-        size, features = self.shape
-        if size * ops.width(self._snapshot.parts[0].rows) >= 1 << 22 and (
-            features > 16 or self._recipe.algorithm in ("brute", "kd_tree")
-        ):
-            self._searcher(self._snapshot, min(size, 256), 1).prepare()
+        """Encode many wide rows now, so that the first search is as quick as the rest.
+
+        Narrow rows may want a tree. On a CPU, codes for a norm other than 2 pay only for many queries.
+        """
+        size, recipe = len(self), self._recipe
+        if size * ops.width(self._snapshot.parts[0].rows) >= 1 << 24:
+            pays = getattr(recipe.metric, "power", 2) == 2 or (self._device or self._kind).is_gpu
+            if recipe.algorithm == "kd_tree" or (pays and (self.shape[1] > 16 or recipe.algorithm == "brute")):
+                self._searcher(self._snapshot, min(size, 256), 1).prepare()
 
     def _twin(self) -> Self:
         """Return an index that shares these rows and codes, and can have rows added without changing this one."""
@@ -307,7 +310,8 @@ class Index:
                 )
             part, is_plain = snapshot.parts[0], k and count and mask is None and self._device is None
             if is_plain and type(part.rows) is type(queries) is np.ndarray and snapshot.is_plain:
-                method = plan.slight(get_config(), self._recipe, Shape(part.size, count, queries.shape[1], wanted))
+                shape = Shape(part.size, count, queries.shape[1], wanted)
+                method, part.is_searched = plan.slight(get_config(), self._recipe, shape, part.is_searched), True
                 if method:
                     return Glance(method, metric, part, queries, wanted, count, kind)
         return Request(self._searcher(snapshot, count, wanted, mask, k is None), queries, count, kind.dense, with_self)

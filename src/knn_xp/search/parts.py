@@ -31,6 +31,8 @@ class Part:
         self.stored: dict[str, Any] | None = None
         #: Checks the rows' values, if that has been put off.
         self.vet: Callable[[], Any] = tuple
+        #: Whether any search has come yet. Codes or a tree are worth more if there will be several.
+        self.is_searched = False
         #: By library: a corpus of the rows that were live at some version, and that version.
         self.corpora: dict[str, tuple[Corpus, int]] = {}
 

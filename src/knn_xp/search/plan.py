@@ -23,10 +23,12 @@ METHODS = {
     "screen": ("screen and refine", ""),
     "tree": ("tree walk", "float64"),
 }
-#: Tuned code is worth a wait once this many nanoseconds would have gone by without it, with 64 queries more.
-_LARGE = 15 * 10**6
+#: A job whose portable search, with 64 queries more, takes this many nanoseconds is worth waiting for tuned code.
+#: So are smaller jobs that have lost as many between them, if that code only has to be loaded; or the second number,
+#: if it has to be compiled.
+_LARGE, _LONG = 15 * 10**6, 2 * 10**9
 #: One kernel call that takes no more nanoseconds than this is over before anything better has begun (measured).
-_SLIGHT = 300_000
+_SLIGHT = 700_000
 #: A screen's rounding allowance grows with the features, and past this many it would keep every row.
 _WIDEST = 1 << 20
 #: A screen needs this many rows for each neighbour, so as to have two groups for each.
@@ -54,7 +56,7 @@ class _History:
     @property
     def state(self) -> Hashable:
         """Changes when the same job would be planned otherwise."""
-        return len(self.loaded), self.lost >= _LARGE
+        return len(self.loaded), self.lost >= _LARGE, self.lost >= _LONG
 
 
 HISTORY = _History()
@@ -173,7 +175,11 @@ class _Planner(NamedTuple):
         plain, ready = self.options("portable"), [option for option in tuned if self.needs(option) in HISTORY.loaded]
         if len(ready) < len(tuned):
             longer = self._replace(shape=self.shape._replace(queries=self.shape.queries + 64)).options("portable")
-            if self.best(longer).nanoseconds + HISTORY.lost < _LARGE / (30 if self.kind.is_gpu else 1):
+            is_due = (
+                HISTORY.lost >= _LARGE and name == "numba" and kernels.load(name).is_cached(self.best(tuned).method)
+            )
+            is_large = self.best(longer).nanoseconds >= _LARGE / (30 if self.kind.is_gpu else 1)
+            if not (is_large or is_due or HISTORY.lost >= _LONG):
                 loss = self.best(ready + plain).nanoseconds - self.best(tuned + plain).nanoseconds
                 return ready + plain, f"the job is too small to wait for {whose} to load", loss
         return tuned + plain, obstacle or f"{whose} would not be faster", 0
@@ -227,9 +233,9 @@ def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook
     return Choice(job, best.method, precisions, f"{why}; {why_kernel}", planner.needs(best), loss)
 
 
-def slight(settings: Settings, recipe: Recipe, shape: Shape) -> str | None:
+def slight(settings: Settings, recipe: Recipe, shape: Shape, is_repeated: bool) -> str | None:
     """Name the loaded method that would search dense host rows in one brief call, if there is one."""
-    metric, least, best = recipe.metric, _SLIGHT, None
+    metric, least, best = recipe.metric, _SLIGHT / (3 if is_repeated else 1), None
     if settings.kernels not in ("auto", "numba") or recipe.algorithm == "kd_tree":
         return None
     for method in ("direct", "skim") if shape.features > 8 and kernels.can_skim("numba", metric) else ("direct",):
@@ -266,8 +272,8 @@ def make_job(
     # Asking a GPU's driver what is free takes time, which a job that needs little can save.
     is_slight = kind.is_gpu and settings.working_memory is None and nanoseconds < 400_000
     memory = 1 << 28 if is_slight else budget(settings, kind)
-    # A thread pays from about 0.2 ms of work (measured). Other libraries bring their own threads.
-    useful = 1 + int(nanoseconds // 400_000) if kind.is_threaded else 1
+    # A thread pays from about 0.4 ms of work (measured). Other libraries bring their own threads.
+    useful = 1 + int(nanoseconds // 800_000) if kind.is_threaded else 1
     pace = nanoseconds / max(1, shape.rows * shape.queries) if shape else 0.0
     return Job(kernels.load(kernel), k, min(settings.threads, useful) if useful > 1 else 1, memory, kind.is_gpu, pace)
 

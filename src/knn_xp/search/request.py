@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .. import progress
-from ..arrays import Array, Kind, namespace, ops
+from ..arrays import HOST, Array, Kind, namespace, ops
 from ..metrics import Metric
 from ..settings import check_count
 from ..threads import run, spans
@@ -38,7 +38,7 @@ def finished(
 ) -> Neighbors:
     """Turn keys into distances. Queries that are the rows `own` leave themselves out, or with `own_keys` come first."""
     xp = namespace(keys)
-    if not (metric.unbounded or xp.all(xp.isfinite(keys))):
+    if not (metric.unbounded or xp.all(xp.isfinite(keys[:, :: max(1, keys.shape[1] - 1)]))):  # they are sorted
         raise ValueError("Distances overflow float64 once scaled. Check the queries for wild values.")
     if own is not None:
         keys, ids = order.without_self(keys, ids, own)
@@ -80,7 +80,7 @@ class Request(NamedTuple):
         progress.begin_batch(0)
 
     def neighbors(self) -> Neighbors:
-        return Neighbors(*map(self.kind.adopt, self.collect(lambda found: found)))
+        return Neighbors(*map(self.kind.adopt, self.collect(tuple)))
 
     def deliver(self, result: Array, convert: Callable[[Array], Array] | None = None) -> Array:
         """Hand over one of the arrays from `collect`, as the caller's kind or as `convert` makes it."""
@@ -114,7 +114,7 @@ class Request(NamedTuple):
         working, home = self.searcher.kind, self.home
         with self.kind.active(), working.active():
             if whole:
-                found = Neighbors(*map(working.adopt, self.collect(lambda found: found)))
+                found = Neighbors(*map(working.adopt, self.collect(tuple)))
                 return [home.adopt(part) for part in reduce(found)]
             if not self.size:
                 return [home.adopt(part) for part in reduce(self._nothing())]
@@ -138,7 +138,15 @@ class Request(NamedTuple):
             if piece.stop - piece.start == self.size:
                 results.extend(map(ops.contiguous, parts))
                 return
-            if not results:
+            if (
+                not results
+                and reduce is tuple
+                and own is None
+                and keys.shape[0] == self.size
+                and home is HOST is searcher.kind
+            ):
+                results.extend(map(ops.contiguous, (keys, ids)))  # the keys make way for their distances
+            elif not results:
                 results.extend(ops.empty((self.size, *part.shape[1:]), part.dtype, part) for part in parts)
             for result, part in zip(results, parts, strict=True):
                 result[span.start + piece.start : span.start + piece.stop, ...] = part

@@ -10,8 +10,22 @@ from ...metrics import Metric, Spatial
 from .. import FAMILIES, bounds, portable
 from ..bounds import Codes, Frame
 from ..protocol import Found, Pairs, Schedule
-from . import encoding, holding, keys, ordering, pairs, products, scanning, shortlists, skimming, sweep, tallies
+from . import (
+    encoding,
+    growing,
+    holding,
+    keys,
+    ordering,
+    pairs,
+    products,
+    scanning,
+    shortlists,
+    skimming,
+    sweep,
+    tallies,
+)
 from .bench import Bench, aligned_zeros, make_bench, whole_vectors
+from .compiler import is_on_disk
 from .rows import describe
 from .trees import boxes_at, build_tree, is_tree_of, tree_near, tree_nearest
 from .turning import copy_rows
@@ -23,6 +37,12 @@ PANEL = products.PANEL
 SMALLEST_GROUP = 1
 #: The bytes of codes that stay in the cache while each panel of queries passes over them (measured).
 _STAGE_BYTES = 1 << 18
+
+
+def is_cached(method: str) -> bool:
+    """Whether a method's main loop is on disk, so that its first use is a short wait."""
+    loops = {"direct": scanning.scan, "skim": skimming.skim_rows, "screen": tallies.nearest, "tree": growing.grow}
+    return is_on_disk(loops[method])
 
 
 def precisions(kind: Kind, metric: Spatial, features: int) -> tuple[str, ...]:

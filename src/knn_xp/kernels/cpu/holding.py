@@ -7,7 +7,7 @@ import numpy as np
 from .bench import Bench
 from .compiler import inline, routine
 from .keys import listed_keys
-from .masks import below, count_bits, first_lanes, store_chosen
+from .masks import below, count_bits, first_lanes, spill_chosen
 from .ordering import copy_in, copy_out, order, spare_places
 from .rows import Rows
 from .simd import LANES, load, splat
@@ -42,10 +42,10 @@ def prune(held: Held, query: int, limit: float) -> int:
     for at in range(start, stop, LANES):
         lowers = load(held.lowers, at, LANES)
         stay = ~below(splat(limit, LANES), lowers) & first_lanes(stop - at)
-        store_chosen(held.places, kept, load(held.places, at, LANES), stay)
-        store_chosen(held.lowers, kept, lowers, stay)
+        spill_chosen(held.places, kept, load(held.places, at, LANES), stay)
+        spill_chosen(held.lowers, kept, lowers, stay)
         if held.guesses.shape[1]:
-            store_chosen(held.guesses, kept, load(held.guesses, at, LANES), stay)
+            spill_chosen(held.guesses, kept, load(held.guesses, at, LANES), stay)
         kept += count_bits(stay)
     held.counts[0, query] = kept - start
     return kept - start

@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from .compiler import FEATURES, inline
-from .simd import I32, LANES, Vector, address, call, operands, shuffle
+from .simd import I32, LANES, Vector, address, call, compare, operands, shuffle
 
 I64 = ir.IntType(64)
 
@@ -51,28 +51,37 @@ def choose(typing: Any, mask: Any, a: Any, b: Any) -> Any:
     return a(types.int64, a, b), emit
 
 
-@intrinsic
-def store_chosen(typing: Any, array: Any, place: Any, a: Any, mask: Any) -> Any:
-    """Store the lanes that `mask` has, side by side. Without AVX-512, the one place after them may change too."""
-    # LLVM 22 stores misaligned when it splits a compression over several registers, so that is done here.
-    step = min(a.lanes, 512 // a.dtype.bitwidth) if "avx512vl" in FEATURES else 1
+def _packing(is_tidy: bool) -> Any:
+    @intrinsic
+    def apply(typing: Any, array: Any, place: Any, a: Any, mask: Any) -> Any:
+        # LLVM 22 stores misaligned when it splits a compression over several registers, so that is done here.
+        step = min(a.lanes, 512 // a.dtype.bitwidth) if "avx512vl" in FEATURES else 1
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer, suffix = address(context, builder, signature, args, args[2].type.element), Vector(a.dtype, step).suffix
-        for first in range(0, a.lanes, step):
-            bits = builder.and_(builder.lshr(args[3], I64(first)), I64((1 << step) - 1))
-            values, count = shuffle(builder, args[2], args[2], range(first, first + step)), builder.ctpop(bits)
-            target = builder.bitcast(pointer, values.type.as_pointer())
-            if step == 1:
-                builder.store(values, target, align=1)
-            else:
-                name, kind = f"llvm.experimental.vector.compress.{suffix}", values.type
-                values = call(builder, name, kind, values, _flags(builder, bits, step), ir.Constant(kind, None))
-                front = _flags(builder, builder.sub(builder.shl(I64(1), count), I64(1)), step)
-                call(builder, f"llvm.masked.store.{suffix}.p0", ir.VoidType(), values, target, I32(1), front)
-            pointer = builder.gep(pointer, [count])
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            pointer = address(context, builder, signature, args, args[2].type.element)
+            suffix = Vector(a.dtype, step).suffix
+            for first in range(0, a.lanes, step):
+                bits = builder.and_(builder.lshr(args[3], I64(first)), I64((1 << step) - 1))
+                values, count = shuffle(builder, args[2], args[2], range(first, first + step)), builder.ctpop(bits)
+                target = builder.bitcast(pointer, values.type.as_pointer())
+                if step > 1:
+                    name, kind = f"llvm.experimental.vector.compress.{suffix}", values.type
+                    values = call(builder, name, kind, values, _flags(builder, bits, step), values)
+                if step > 1 and is_tidy:
+                    front = _flags(builder, builder.sub(builder.shl(I64(1), count), I64(1)), step)
+                    call(builder, f"llvm.masked.store.{suffix}.p0", ir.VoidType(), values, target, I32(1), front)
+                else:
+                    builder.store(values, target, align=1)
+                pointer = builder.gep(pointer, [count])
 
-    return types.none(array, types.intp, a, types.int64), emit
+        return types.none(array, types.intp, a, types.int64), emit
+
+    return apply
+
+
+#: Store the lanes that a mask has, side by side. The first may change the one place after them, and the second, which
+#: is faster, any of a whole vector's places.
+store_chosen, spill_chosen = _packing(True), _packing(False)
 
 
 @intrinsic
@@ -109,3 +118,18 @@ def bits(typing: Any, flags: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(flags.lanes)), I64)
 
     return types.int64(flags), emit
+
+
+def _flagging(sign: str) -> Any:
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return compare(builder, a, sign, *operands(context, builder, signature, args, a))
+
+        return Vector(types.boolean, a.lanes)(a, b), emit
+
+    return apply
+
+
+#: These give flags, which unlike a mask stay in the vector unit.
+is_above, is_equal = _flagging(">"), _flagging("==")

@@ -8,30 +8,53 @@ from typing import Any
 import numpy as np
 
 from .compiler import inline, kernel, routine
-from .masks import at_most, before, below, bits, count_bits, first_lanes, store_chosen, store_some
-from .simd import LANES, convert, load, maximum, minimum, splat, store
+from .masks import (
+    at_most,
+    before,
+    below,
+    bits,
+    choose,
+    count_bits,
+    first_lanes,
+    is_above,
+    is_equal,
+    pick,
+    spill_chosen,
+    store_some,
+)
+from .simd import LANES, convert, load, maximum, minimum, splat, store, total
 
 #: So few pairs are sorted by counting, for each, the pairs that come before it.
 _FEW = 32
 
 
 def spare_places(count: int) -> int:
-    return 2 * (count + _FEW)
+    return 2 * count + 5 * _FEW
 
 
 @inline
 def _sort_few(keys: np.ndarray, ids: np.ndarray, start: int, count: int, spare: int) -> None:
-    some_keys, some_ids, valid, seen = load(keys, start, _FEW), load(ids, start, _FEW), (1 << count) - 1, 0
-    store(keys, spare, some_keys)
-    store(ids, spare, some_ids)
-    for at in range(spare, spare + count):
-        key = keys[np.uintp(at)]
-        rank = count_bits(below(some_keys, key) & valid)
-        keys[np.uintp(start + rank)], ids[np.uintp(start + rank)], seen = key, ids[np.uintp(at)], seen | 1 << rank
-    for at in range(spare, spare + count * (seen != valid)):  # some keys are equal
-        key, row = keys[np.uintp(at)], ids[np.uintp(at)]
-        rank = count_bits(bits(before(some_keys, some_ids, splat(key, _FEW), splat(row, _FEW))) & valid)
-        keys[np.uintp(start + rank)], ids[np.uintp(start + rank)] = key, row
+    ranks, sums = spare + _FEW, splat(np.int32(0), LANES)
+    for at in range(0, count, LANES):
+        some, less = load(keys, start + at, LANES), splat(0, LANES)
+        for other in range(start, start + count):
+            less = pick(is_above(some, keys[np.uintp(other)]), less + 1, less)
+        store(keys, spare + at, some)
+        store(ids, spare + at, load(ids, start + at, LANES))
+        store(ids, ranks + at, convert(less, np.int32))
+        sums = choose(first_lanes(count - at), sums + convert(less, np.int32), sums)
+    if 2 * total(sums) < count * (count - 1):  # some keys are equal, and so are their ranks
+        for at in range(0, count, LANES):
+            shared, rows = load(ids, ranks + at, LANES), load(ids, spare + at, LANES)
+            own = shared
+            for other in range(count):
+                later = pick(is_above(rows, ids[np.uintp(spare + other)]), own + 1, own)
+                own = pick(is_equal(shared, ids[np.uintp(ranks + other)]), later, own)
+            store(ids, ranks + _FEW + at, own)
+        ranks += _FEW
+    for at in range(count):
+        place = np.uintp(start + ids[np.uintp(ranks + at)])
+        keys[place], ids[place] = keys[np.uintp(spare + at)], ids[np.uintp(spare + at)]
 
 
 @inline
@@ -54,19 +77,21 @@ def _pivot(keys: np.ndarray, ids: np.ndarray, start: int, stop: int, seed: int) 
 def _partition(keys: np.ndarray, ids: np.ndarray, start: int, stop: int, pivot: int, spare: int) -> int:
     """Move to the front the pairs that come before the one at `pivot`, and return where they end."""
     key, row, left, right = splat(keys[np.uintp(pivot)], LANES), splat(ids[np.uintp(pivot)], LANES), start, spare
+    next_keys, next_ids = load(keys, stop, LANES), load(ids, stop, LANES)  # the stores below overrun into these
     for at in range(start, stop, LANES):
         some_keys, some_ids, valid = load(keys, at, LANES), load(ids, at, LANES), first_lanes(stop - at)
         early = bits(before(some_keys, some_ids, key, row)) & valid
         late = valid ^ early
-        store_chosen(keys, left, some_keys, early)
-        store_chosen(ids, left, some_ids, early)
-        store_chosen(keys, right, some_keys, late)
-        store_chosen(ids, right, some_ids, late)
+        spill_chosen(keys, left, some_keys, early)
+        spill_chosen(ids, left, some_ids, early)
+        spill_chosen(keys, right, some_keys, late)
+        spill_chosen(ids, right, some_ids, late)
         left, right = left + count_bits(early), right + count_bits(late)
     for at in range(0, stop - left, LANES):
-        valid = first_lanes(stop - left - at)
-        store_some(keys, left + at, load(keys, spare + at, LANES), valid)
-        store_some(ids, left + at, load(ids, spare + at, LANES), valid)
+        store(keys, left + at, load(keys, spare + at, LANES))
+        store(ids, left + at, load(ids, spare + at, LANES))
+    store(keys, stop, next_keys)
+    store(ids, stop, next_ids)
     return left
 
 
@@ -80,7 +105,8 @@ def order(keys: np.ndarray, ids: np.ndarray, start: int, count: int, k: int, sla
     for at in range(start, start + count, LANES):
         store_some(keys, at, maximum(load(keys, at, LANES), -np.inf), first_lanes(start + count - at))
     low, high, enough, seed = start, start + count, start + k, count
-    ends = waiting = spare + count + _FEW  # a stack of the ends of the stretches that are still to do
+    spare += LANES  # out of reach of the stores that overrun the pairs
+    ends = waiting = spare + count + 3 * _FEW  # a stack of the ends of the stretches that are still to do
     while low < enough:
         if slack and high <= enough + slack:
             return high - start
@@ -125,7 +151,7 @@ def ranked(column: np.ndarray, start: int, stop: int, rank: int, spare: np.ndarr
         for at in range(start, stop, LANES):
             chunk = load(values, at, LANES)
             mask = (below(chunk, pivot) if rank < less else ~at_most(chunk, pivot)) & first_lanes(stop - at)
-            store_chosen(spare, kept, chunk, mask)
+            spill_chosen(spare, kept, chunk, mask)
             kept += count_bits(mask)
         values, start, stop, rank = spare, 0, kept, rank if rank < less else rank - within
     chunk, best, fewest = load(values, start, LANES), start, 0

@@ -59,7 +59,7 @@ def scan(
         count = min(group, len(keys) - first)
         _board(bench, queries, first, count, lengths)
         for query in range(count * (lists.k > 0)):
-            clear(lists, query)
+            clear(lists, query, np.inf)
         for turn in range(tiles):
             start = tile_in_turn(turn, tiles) * bench.capacity
             held = min(bench.capacity, size - start)

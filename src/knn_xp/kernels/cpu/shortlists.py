@@ -11,7 +11,7 @@ import numpy as np
 from ..protocol import NO_ROW
 from .bench import Bench, whole_vectors
 from .compiler import inline, routine
-from .masks import before, below, bits, choose, count_bits, first_lanes, store_chosen
+from .masks import before, below, bits, choose, count_bits, first_lanes, spill_chosen
 from .ordering import ceiling, copy_out, order, spare_places
 from .simd import LANES, greatest, lane_numbers, load, maximum, splat
 
@@ -38,9 +38,9 @@ def make_shortlists(count: int, k: int) -> Shortlists:
 
 
 @inline
-def clear(lists: Shortlists, query: int) -> None:
+def clear(lists: Shortlists, query: int, limit: float) -> None:
     head = np.uintp(query * lists.pitch)
-    lists.keys[head], lists.ids[head], lists.ids[head + np.uintp(1)] = np.inf, NO_ROW, 0
+    lists.keys[head], lists.ids[head], lists.ids[head + np.uintp(1)] = limit, NO_ROW, 0
 
 
 @inline
@@ -73,7 +73,7 @@ def cut(lists: Shortlists, query: int, count: int) -> None:
 def offer(lists: Shortlists, query: int, bench: Bench, count: int, first: int, ids: Any) -> None:
     """Offer the keys on a bench. Their ids count up from `first`, or are those of `ids` from there."""
     head, held, limit = query * lists.pitch, length(lists, query), bar(lists, query)
-    if not held:
+    if not held and limit == np.inf:
         limit = lists.keys[np.uintp(head)] = ceiling(
             bench.buffers, bench.keys, count, lists.k, lists.keys[lists.spare :]
         )
@@ -85,8 +85,8 @@ def offer(lists: Shortlists, query: int, bench: Bench, count: int, first: int, i
         beyond = before(splat(limit, LANES), splat(lists.ids[np.uintp(head)], LANES), keys, rows)
         taken = ~bits(beyond) & first_lanes(count - at)
         if taken:
-            store_chosen(lists.keys, head + LANES + held, keys, taken)
-            store_chosen(lists.ids, head + LANES + held, rows, taken)
+            spill_chosen(lists.keys, head + LANES + held, keys, taken)
+            spill_chosen(lists.ids, head + LANES + held, rows, taken)
             held += count_bits(taken)
             if held >= lists.room:
                 cut(lists, query, held)

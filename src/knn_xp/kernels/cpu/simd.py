@@ -170,7 +170,7 @@ _define(operator.mul, "mul")
 _define(operator.truediv, "div")
 
 
-def _compare(builder: Any, vector: Vector, sign: str, a: Any, b: Any) -> Any:
+def compare(builder: Any, vector: Vector, sign: str, a: Any, b: Any) -> Any:
     return (builder.fcmp_ordered if vector.is_float else builder.icmp_signed)(sign, a, b)
 
 
@@ -179,11 +179,11 @@ def _sum(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
 
 
 def _greater(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
-    return builder.select(_compare(builder, vector, ">", a, b), a, b)
+    return builder.select(compare(builder, vector, ">", a, b), a, b)
 
 
 def _lesser(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
-    return builder.select(_compare(builder, vector, "<", a, b), a, b)
+    return builder.select(compare(builder, vector, "<", a, b), a, b)
 
 
 #: Where either side is NaN, these give the second.
@@ -192,7 +192,7 @@ minimum = _lanewise(_lesser)
 #: The second vector where the first is above zero, and else zero.
 where_positive = _lanewise(
     lambda builder, vector, a, b: builder.select(
-        _compare(builder, vector, ">", a, ir.Constant(a.type, None)), b, ir.Constant(a.type, None)
+        compare(builder, vector, ">", a, ir.Constant(a.type, None)), b, ir.Constant(a.type, None)
     )
 )
 #: The last lane of the second vector, then all but the last of the first.

@@ -16,8 +16,8 @@ from .keys import compare
 from .packets import STRETCH
 from .rows import Rows, read_row
 from .scanning import repeat_query
-from .shortlists import Shortlists, bar, clear, close, offer
-from .simd import LANES, convert, load, store
+from .shortlists import Shortlists, bar, clear, close, length, offer
+from .simd import LANES, convert, load, prefetch, store
 
 
 @inline
@@ -52,6 +52,25 @@ def _offer_rows(bench: Bench, tree: Tree, lists: Shortlists, start: int, stop: i
         offer(lists, np.intp(0), bench, count, first, tree.ids)
 
 
+@inline
+def _walk(bench: Bench, tree: Tree, leaves: int, lists: Shortlists) -> None:
+    """The bench's spare values hold the stack: a node and its box's key for each level."""
+    stack = bench.buffers
+    stack[bench.rest], stack[bench.rest + 1], top = 1, 0, bench.rest + 2
+    while top > bench.rest:
+        top -= 2
+        node, key = np.intp(stack[np.uintp(top)]), stack[np.uintp(top + 1)]
+        limit = bar(lists, np.intp(0)) * (1 + 2.0**-40) + bench.parameter
+        while node < leaves and not key > limit:
+            left, right = _children(bench, tree, node)
+            side = np.intp(right < left)
+            stack[np.uintp(top)], stack[np.uintp(top + 1)] = 2 * node + 1 - side, max(left, right)
+            node, key, top = 2 * node + side, min(left, right), top + 2
+        if not key > limit:
+            start, stop = span_of(tree, node)
+            _offer_rows(bench, tree, lists, start, stop)
+
+
 @kernel
 def nearest(
     bench: Bench,
@@ -59,30 +78,27 @@ def nearest(
     queries: Rows,
     order: np.ndarray,
     leaves: int,
+    growth: float,
     lists: Shortlists,
     keys: np.ndarray,
     ids: np.ndarray,
 ) -> None:
     """Fill in the rows of `keys` and `ids` that `order` names. Nodes from `leaves` on are not opened.
 
-    The bench's spare values hold the stack: a node and its box's key for each level.
+    A query's bar starts at `growth` times the last query's k-th key. If fewer than k rows pass that, it walks again.
     """
-    stack = bench.buffers
+    guess = np.inf
     for query in order:
         read_row(queries, query, bench.buffers, terms_start(bench))
+        for at in range(query * lists.k, query * lists.k + min(lists.k, 128), 8):
+            prefetch(np.intp(keys.ctypes.data) + 8 * at)
+            prefetch(np.intp(ids.ctypes.data) + 8 * at)
         repeat_query(bench, terms_start(bench), np.intp(1))
-        clear(lists, np.intp(0))
-        stack[bench.rest], stack[bench.rest + 1], top = 1, 0, bench.rest + 2
-        while top > bench.rest:
-            top -= 2
-            node, key = np.intp(stack[np.uintp(top)]), stack[np.uintp(top + 1)]
-            limit = bar(lists, np.intp(0)) * (1 + 2.0**-40) + bench.parameter
-            while node < leaves and not key > limit:
-                left, right = _children(bench, tree, node)
-                side = np.intp(right < left)
-                stack[np.uintp(top)], stack[np.uintp(top + 1)] = 2 * node + 1 - side, max(left, right)
-                node, key, top = 2 * node + side, min(left, right), top + 2
-            if not key > limit:
-                start, stop = span_of(tree, node)
-                _offer_rows(bench, tree, lists, start, stop)
+        while True:
+            clear(lists, np.intp(0), guess)
+            _walk(bench, tree, leaves, lists)
+            if length(lists, np.intp(0)) >= lists.k or not guess < np.inf:
+                break
+            guess = np.inf
         close(lists, np.intp(0), keys, ids, query)
+        guess = keys[query, lists.k - 1] * growth

@@ -12,10 +12,10 @@ from ..bounds import SKIMMED, Skim
 from .bench import COSINE, INNER, LARGEST, MAGNITUDES, SQUARES, Bench, aligned_zeros, whole_vectors
 from .compiler import inline, kernel, routine
 from .holding import Held, prune, refine
-from .masks import below, count_bits, first_lanes, store_chosen
+from .masks import below, count_bits, first_lanes, spill_chosen
 from .ordering import ceiling, ranked
 from .products import REGISTER
-from .rows import Rows, prefetch_row, read_row, rows_ahead
+from .rows import Rows, prefetch_row, read_row
 from .scanning import tile_in_turn
 from .simd import (
     LANES,
@@ -27,6 +27,7 @@ from .simd import (
     minimum,
     pair_maxima,
     pair_sums,
+    prefetch,
     splat,
     store,
     store_four,
@@ -93,9 +94,8 @@ def _board(bench: Bench, sheet: Sheet, queries: Rows, first: int, count: int) ->
 @inline
 def _read_tile(bench: Bench, skim: Skim, sheet: Sheet, rows: Rows, first: int, count: int, place: int) -> float:
     """Read rows that have this `place` in their chunk. Returns the greatest length that the inner product has met."""
-    longest, ahead = 0.0, rows_ahead(rows)
+    longest = 0.0
     for row in range(count):
-        prefetch_row(rows, first + row + ahead)
         read_row(rows, first + row, sheet.values, row * sheet.width)
     for row in range(count * (bench.family >= INNER)):
         length = _length(sheet, row * sheet.width, np.intp(1))
@@ -126,8 +126,8 @@ def _pairs(how: int, a: Any, b: Any) -> Any:
 
 
 @inline
-def _fill(how: int, sheet: Sheet, queries: int, count: int, place: int) -> None:
-    """Two queries meet four rows at a time."""
+def _fill(how: int, sheet: Sheet, queries: int, count: int, place: int, coming: int, pace: int) -> None:
+    """Two queries meet four rows at a time. Meanwhile the next tile is fetched from the address `coming`."""
     values, width, one = sheet.values, sheet.width, np.float32(min(1, sheet.width))
     for query in range(0, queries, 2):
         start, out = sheet.queries + query * width, sheet.roughs + query * _CHUNK + place
@@ -144,7 +144,8 @@ def _fill(how: int, sheet: Sheet, queries: int, count: int, place: int) -> None:
                 c, g = _add(how, c, p, x, one), _add(how, g, q, x, one)
                 x = load(values, (row + 3) * width + at, REGISTER)
                 d, h = _add(how, d, p, x, one), _add(how, h, q, x, one)
-                at += REGISTER
+                prefetch(coming)
+                at, coming = at + REGISTER, coming + pace
                 if at == width:
                     break
             a, e = _pairs(how, _pairs(how, a, b), _pairs(how, c, d)), _pairs(how, _pairs(how, e, f), _pairs(how, g, h))
@@ -155,15 +156,17 @@ def _fill(how: int, sheet: Sheet, queries: int, count: int, place: int) -> None:
 
 
 @routine
-def _rough_values(family: int, sheet: Sheet, queries: int, count: int, place: int) -> None:
+def _rough_values(family: int, sheet: Sheet, queries: int, rows: Rows, first: int, count: int, place: int) -> None:
+    coming = rows.address + (first + count) * rows.pitch
+    pace = min(64, 8 * REGISTER * rows.pitch // (sheet.width * (queries + 1 & -2)) + 1)
     if family == SQUARES:
-        _fill(np.intp(SQUARES), sheet, queries, count, place)
+        _fill(np.intp(SQUARES), sheet, queries, count, place, coming, pace)
     elif family == MAGNITUDES:
-        _fill(np.intp(MAGNITUDES), sheet, queries, count, place)
+        _fill(np.intp(MAGNITUDES), sheet, queries, count, place, coming, pace)
     elif family == LARGEST:
-        _fill(np.intp(LARGEST), sheet, queries, count, place)
+        _fill(np.intp(LARGEST), sheet, queries, count, place, coming, pace)
     else:
-        _fill(np.intp(INNER), sheet, queries, count, place)
+        _fill(np.intp(INNER), sheet, queries, count, place, coming, pace)
 
 
 @inline
@@ -216,7 +219,7 @@ def skim_rows(
                 some = min(sheet.tile, filled - place)
                 longest = max(longest, _read_tile(bench, skim, sheet, rows, start + place, some, place))
                 lengths += 0 if first else _length(sheet, np.intp(0), some)
-                _rough_values(bench.family, sheet, count, some, place)
+                _rough_values(bench.family, sheet, count, rows, start + place, some, place)
             for query in range(count):
                 roughs, head = sheet.roughs + query * _CHUNK, query * held.places.shape[1]
                 for at in range(0, filled * (bench.family >= INNER), LANES):
@@ -232,8 +235,8 @@ def skim_rows(
                         lowers = load(values, roughs + at, LANES)
                         taken = ~below(bars, lowers) & first_lanes(filled - at)
                         if taken:
-                            store_chosen(held.lowers, head + waiting, lowers, taken)
-                            store_chosen(held.places, head + waiting, lane_numbers() + (start + at), taken)
+                            spill_chosen(held.lowers, head + waiting, lowers, taken)
+                            spill_chosen(held.places, head + waiting, lane_numbers() + (start + at), taken)
                             waiting += count_bits(taken)
                         at += LANES
                     held.counts[0, query], is_last = waiting, turn + 1 == chunks and at >= filled

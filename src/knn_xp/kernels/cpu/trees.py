@@ -14,9 +14,6 @@ from .bench import Bench, aligned_zeros, make_bench
 from .rows import describe
 from .simd import LANES
 
-#: From this k, queries walk singly rather than in packets (measured).
-_SINGLY = 48
-
 
 def _buffers(count: int, features: int) -> np.ndarray:
     return np.empty((count, features + LANES))
@@ -106,11 +103,16 @@ def tree_nearest(metric: Norm, tree: Tree, queries: np.ndarray, k: int, threads:
     (count, features), order = queries.shape, _order(tree, queries, threads)
     found = np.empty((count, k)), np.empty((count, k), np.int64)
 
+    # Packets are at their best with many features, and with queries as dense as the rows (measured).
+    is_singly = k >= min(160, (6 + 3 * features + features**2 / 2) * (1 + 3 / (1 + len(tree.ids) / (4 * count))))
+
     def walk(span: slice) -> int:
-        if k >= _SINGLY:
+        if is_singly:
             bench, lists = _bench(metric, features, across=True), shortlists.make_shortlists(1, k)
             leaves = min(len(tree.cuts), 1 << (len(tree.ids) // (32 + k // 2)).bit_length())
-            singles.nearest(bench, tree, describe(queries), order[span], leaves, lists, *found)
+            # The rows within a key go with its power, and the two counts differ by a few times the root of k.
+            growth = (1 + 5 / k**0.5) ** ((2 if metric.power == 2 else 1) / min(features, 6))
+            singles.nearest(bench, tree, describe(queries), order[span], leaves, growth, lists, *found)
             return 0
         bench, packet = _bench(metric, features), packets.make_packet(features, k)
         return int(walking.nearest(bench, tree, describe(queries), order[span], packet, *found))

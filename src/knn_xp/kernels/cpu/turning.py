@@ -18,9 +18,10 @@ def _turn_all(columns: np.ndarray, pitch: int, first: int, out: np.ndarray) -> N
             at = min(feature, features - 8)
             for row in range(start, min(start + _ROWS, whole), 8):
                 turn(columns, at * pitch + first + row, pitch, out, row * features + at, features)
-    for row in range(whole, count):
+    for start in range(whole, count, _ROWS):
         for feature in range(features):
-            out[row, feature] = columns[np.uintp(feature * pitch + first + row)]
+            for row in range(start, min(start + _ROWS, count)):
+                out[np.uintp(row), np.uintp(feature)] = columns[np.uintp(feature * pitch + first + row)]
 
 
 def copy_rows(matrix: np.ndarray, span: slice, out: np.ndarray) -> None:
