@@ -145,8 +145,8 @@ print(sorted({"numba", "sklearn", "torch", "scipy"} & set(sys.modules)))
 DIRECT_SEARCH = """
 import numpy as np, knn_xp
 knn_xp.set_config(kernels="numba")
-from knn_xp.kernels.cpu.keys import block_keys
-print(knn_xp.kneighbors([[0], [1], [3]], 1).indices.ravel().tolist(), len(block_keys.stats.cache_hits))
+from knn_xp.kernels.cpu.scanning import scan
+print(knn_xp.kneighbors([[0], [1], [3]], 1).indices.ravel().tolist(), len(scan.stats.cache_hits))
 """
 
 

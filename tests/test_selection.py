@@ -9,7 +9,6 @@ from sklearn import model_selection as splits
 from sklearn.metrics import f1_score, make_scorer
 
 import knn_xp
-from knn_xp.search.searcher import Searcher
 
 _rng = np.random.default_rng(0)
 X = _rng.integers(5, size=(60, 3)) * [0.1, 1, 10]
@@ -80,8 +79,8 @@ def test_a_scorer_that_predicts_for_other_rows():
 def test_leaving_one_out(monkeypatch, name, scoring, params, searches):
     y = (CLASSES if "Classifier" in name else NUMBERS)[:24]
     _compare(name, X[:24], y, splits.LeaveOneOut(), scoring, **params)
-    calls, nearest = [], Searcher.nearest
-    monkeypatch.setattr(Searcher, "nearest", lambda *args: calls.append(1) or nearest(*args))
+    calls, request = [], knn_xp.Index._request
+    monkeypatch.setattr(knn_xp.Index, "_request", lambda *args, **more: calls.append(1) or request(*args, **more))
     getattr(knn_xp, name + "CV")(**GRID, cv=splits.LeaveOneOut(), scoring=scoring, **params).fit(X[:24], y)
     assert len(calls) == searches
 

@@ -15,8 +15,8 @@ from .sparse import SparseRows
 LARGEST = 1e150
 #: Bytes that a scan handles at a time on the host, so that a second look finds them in the cache (measured).
 _BLOCK = 1 << 20
-#: Copies a span of a matrix's rows into a packed one.
-CopyRows: TypeAlias = Callable[[Array, slice, Array], None]
+#: A tuned loop that copies a span of a matrix's rows into any packed one, and says whether they need no closer look.
+Sift: TypeAlias = Callable[[Array, slice, Array | None], bool]
 
 
 def is_packed(x: Array) -> bool:
@@ -29,12 +29,12 @@ def is_packed(x: Array) -> bool:
     return library != "cupy" or x.flags.c_contiguous
 
 
-def packed(x: Array, copy_rows: CopyRows | None = None) -> Array:
+def packed(x: Array, sift: Sift | None = None) -> Array:
     """Return `x`, or a copy if the kernels cannot read it in place."""
     if is_packed(x):
         return x
     copy = _blank(x)
-    (copy_rows or _copy_rows)(x, slice(0, x.shape[0]), copy)
+    (sift or _copy_rows)(x, slice(0, x.shape[0]), copy)
     return copy
 
 
@@ -56,11 +56,11 @@ def checked(
     copy: bool = False,
     allow_nan: bool = False,
     first_row: int = 0,
-    copy_rows: CopyRows | None = None,
+    sift: Sift | None = None,
 ) -> tuple[Array, float]:
     """Refuse NaN, infinity and values past `LARGEST`, and make a packed copy on the way if asked.
 
-    Returns the matrix and its largest magnitude, or 1 for types that are too narrow to be out of range.
+    Returns the matrix and its largest magnitude, or 1 where that is known to be in range.
     """
     if isinstance(x, SparseRows):  # it is a copy already
         values = x.matrix.data
@@ -72,14 +72,16 @@ def checked(
         ):
             checked(x[row : row + 1].to_dense(), name, allow_nan=allow_nan, first_row=row)
         return x, largest
-    if type(x) is np.ndarray and 0 < x.nbytes <= _BLOCK and not copy_rows and (top := _magnitude(x)) <= LARGEST:
+    if type(x) is np.ndarray and 0 < x.nbytes <= _BLOCK and not sift and (top := _magnitude(x)) <= LARGEST:
         return np.array(x, x.dtype.newbyteorder("="), order="C") if copy else x, top
     out = _blank(x) if copy else x
     on_host = isinstance(x, np.ndarray)
 
     def scan(span: slice) -> float:
-        if copy:
-            (copy_rows or _copy_rows)(x, span, out[span, :])
+        if sift and sift(x, span, out[span, :] if copy else None):
+            return 1.0
+        if copy and not sift:
+            _copy_rows(x, span, out[span, :])
         top = _magnitude(block := out[span, :])
         if allow_nan and not top <= LARGEST:
             xp, block = namespace(block), ops.as_float64(block)
@@ -95,11 +97,15 @@ def checked(
         return top
 
     row_bytes = x.shape[1] * ops.itemsize(x)
-    blocks = spans(x.shape[0], max(64, _BLOCK // row_bytes) if on_host else (1 << 32) // row_bytes)
+    if sift and x.nbytes <= 4 * _BLOCK:
+        return out, scan(slice(0, x.shape[0]))
+    blocks = spans(
+        x.shape[0], max(128, (2 if sift else 1) * _BLOCK // row_bytes) if on_host else (1 << 32) // row_bytes
+    )
     # Each task takes a run of blocks, so that threads seldom fault in the same huge page.
     tops = run(
         scan_blocks,
-        [blocks[span] for span in spans(len(blocks), 2 + 6 * (len(blocks) > 16))],
+        [blocks[span] for span in spans(len(blocks), 1 + min(7, len(blocks) // 8))],
         get_config().threads if on_host else 1,
     )
     return out, max(tops, default=0.0)

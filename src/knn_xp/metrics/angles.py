@@ -1,12 +1,14 @@
 """Metrics that are made of inner products: cosine, correlation, and the inner product itself."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from ..arrays import Array, namespace, ops
-from .base import Spatial, fold
+from .base import OverBlocks, Spatial, fold
 
 #: A row whose largest magnitude is below the first number is multiplied by the second; the last match counts.
 #: That brings any row within 2^±240, where the key's fourth powers neither overflow nor underflow.
@@ -25,6 +27,8 @@ def rescaling(tops: Array) -> Array:
     """Return the factors of rows with these largest magnitudes."""
     xp = namespace(tops)
     factors = xp.ones_like(tops)
+    if isinstance(tops, np.ndarray) and tops.size and 2.0**-200 <= tops.min() <= tops.max() < 2.0**200:
+        return factors
     for limit, value in RESCALING:
         factors = xp.where(tops < limit, value, factors)
     return factors
@@ -65,9 +69,6 @@ class Cosine(Spatial):
         lengths = xp.sqrt(xp.sum(rows * rows, axis=1))
         rows /= xp.where(lengths > 0, lengths, 1.0)[:, None]
         return rows, xp.astype(lengths == 0, xp.float64)
-
-    def dimensions(self, features: int) -> int:
-        return features + 2
 
     def slack(self, features: int) -> float:
         return math.sqrt((features + 64) * 2.0**-49)  # the key's three sums, and the sum that normalises each point
@@ -114,8 +115,8 @@ class InnerProduct(Spatial):
     def keys(self, a: Array, b: Array) -> Array:
         return 0.0 - fold(self._seen(a) * self._seen(b))
 
-    def among(self, sample: Callable[[], Array], blocks: Iterable[Array]) -> Self:
-        square = max(float(namespace(block).max(ops.squared_lengths(self._seen(block)))) for block in blocks)
+    def among(self, sample: Callable[[], Array], over_blocks: OverBlocks) -> Self:
+        square = max(over_blocks(lambda block: float(namespace(block).max(ops.squared_lengths(self._seen(block))))))
         return replace(self, longest=math.sqrt(max(square, FAINT)) * (1 + 2.0**-20))
 
     def for_queries(self) -> Self:
@@ -133,7 +134,7 @@ class InnerProduct(Spatial):
         return rows * stretches[:, None], xp.where(stretches > 0, xp.zeros_like(stretches), xp.inf)
 
     def dimensions(self, features: int) -> int:
-        return features + 2
+        return features + 1
 
     def slack(self, features: int) -> float:
         return self.longest * math.sqrt((features + 64) * 2.0**-49)

@@ -1,13 +1,16 @@
 """What a metric is, and the one order in which its terms are added."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from ..arrays import Array, Kind, namespace
+
+#: Applies a function to each float64 block of some rows.
+OverBlocks: TypeAlias = Callable[[Callable[[Array], float]], list[float]]
 
 
 def fold(terms: Array) -> Array:
@@ -133,8 +136,8 @@ class Spatial(Metric):
         """Whether rounding keeps points close enough to their keys for the screen's bound."""
         return True
 
-    def among(self, sample: Callable[[], Array], blocks: Iterable[Array]) -> Self:
-        """Return this metric ready to embed the float64 `blocks` of some rows, which `sample` draws from."""
+    def among(self, sample: Callable[[], Array], over_blocks: OverBlocks) -> Self:
+        """Return this metric ready to embed some rows, which `sample` draws from."""
         return self
 
     def for_queries(self) -> Self:
@@ -148,7 +151,7 @@ class Spatial(Metric):
         return rows, None
 
     def dimensions(self, features: int) -> int:
-        """The axes that a tree of the points has."""
+        """The axes that a tree of the points has. Without one for a row's length aside, it only seems nearer."""
         return features
 
     @property

@@ -1,14 +1,14 @@
 """The Mahalanobis distance."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from ..arrays import Array, namespace, ops
-from .base import Spatial, fold
+from .base import OverBlocks, Spatial, fold
 from .minkowski import Euclidean
 
 
@@ -51,7 +51,7 @@ class Mahalanobis(Spatial):
     def effort(self, features: int) -> float:
         return float(features)
 
-    def among(self, sample: Callable[[], Array], blocks: Iterable[Array]) -> Self:
+    def among(self, sample: Callable[[], Array], over_blocks: OverBlocks) -> Self:
         rows = sample()
         return replace(self, origin=namespace(rows).sort(rows, axis=0, stable=False)[rows.shape[0] // 2, :])
 

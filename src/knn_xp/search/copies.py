@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from ..arrays import Array, kind_of, namespace
+from ..arrays import Array, kind_of, namespace, ops
 from ..metrics.minkowski import Chebyshev, SquaredEuclidean
 from ..threads import run, spans
 from .corpus import Corpus
 from .tiles import Job
+
+#: The rows that tell whether most are copies.
+_SAMPLE = 2048
 
 
 def thinned(job: Job, corpus: Corpus) -> Corpus | None:
@@ -17,8 +20,24 @@ def thinned(job: Job, corpus: Corpus) -> Corpus | None:
     return known[job.k]
 
 
+def thinned_early(job: Job, corpus: Corpus, queries: int) -> Corpus | None:
+    """Like `thinned`, before any query has met a crowd: if a sample is mostly copies and the search is long enough."""
+    size, each, nanoseconds = corpus.size, 12 + corpus.features / 4, job.pace * corpus.size * queries
+    if job.k in corpus.thinned or not hasattr(job.kernel, "first_copies"):
+        return corpus.thinned.get(job.k)
+    if size < 4 * job.k or nanoseconds < max(1.5 * size * each, 20 * (_SAMPLE * each + 50_000)):
+        return None
+    corpus.vet()
+    ids = corpus.ids_at(ops.scattered(size, count := min(size, _SAMPLE), corpus.rows))
+    kept = job.kernel.first_copies(corpus.rows, ids, -(-job.k * count // size))
+    return thinned(job, corpus) if 3 * len(kept) < 2 * count else None
+
+
 def _thin(job: Job, corpus: Corpus) -> Corpus | None:
     xp, k, size = namespace(corpus.rows), job.k, corpus.size
+    if hasattr(job.kernel, "first_copies"):
+        kept = job.kernel.first_copies(corpus.rows, corpus.ids_at(ops.arange(size, corpus.rows)), k)
+        return _subset(corpus, kept, k) if size - len(kept) >= job.patience(size, corpus.width) else None
     marks = _marks(job, corpus)
     ascending = xp.sort(marks, stable=False)
     if int(xp.count_nonzero(ascending[k:] == ascending[:-k])) < job.patience(size, corpus.width):
@@ -34,7 +53,11 @@ def _thin(job: Job, corpus: Corpus) -> Corpus | None:
     same = xp.concat(run(gaps, spans(size - 1, -(-size // job.threads)), job.threads)) == 0
     streaks = xp.cumulative_sum(xp.astype(same, xp.int64), include_initial=True)
     kept = xp.concat([ids[:k], ids[k:][streaks[k:] - streaks[:-k] < k]])
-    thin = corpus.subset(xp.sort(kept, stable=False))
+    return _subset(corpus, xp.sort(kept, stable=False), k)
+
+
+def _subset(corpus: Corpus, ids: Array, k: int) -> Corpus:
+    thin = corpus.subset(ids)
     thin.thinned = {k: None}
     return thin
 

@@ -1,6 +1,6 @@
 """Rows to search among, with their codes and trees."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, cast
 
@@ -10,6 +10,7 @@ from ..kernels.bounds import PAD, Codes, Frame, unit_for
 from ..kernels.protocol import Tree
 from ..metrics import Metric, Norm, Spatial
 from ..metrics.minkowski import SquaredEuclidean
+from ..settings import get_config
 from ..threads import run, spans
 from .tiles import Job
 
@@ -72,11 +73,11 @@ class Corpus:
     def spatial(self) -> Spatial:
         metric, step = cast(Spatial, self.metric), (1 << 25 if kind_of(self.rows).is_gpu else 1 << 17) // self.features
 
-        def blocks() -> Iterator[Array]:
-            for span in spans(self.size, step):
-                yield ops.as_float64(self.block(span))
+        def over_blocks(measure: Callable[[Array], float]) -> list[float]:
+            threads = get_config().threads if kind_of(self.rows).is_threaded else 1
+            return run(lambda span: measure(ops.as_float64(self.block(span))), spans(self.size, step), threads)
 
-        return metric.among(self.sample, blocks())
+        return metric.among(self.sample, over_blocks)
 
     @cached_property
     def frame(self) -> Frame:
@@ -85,7 +86,7 @@ class Corpus:
             return kernels.load("sparse").frame(self.spatial, self.rows)
         metric, points = self.spatial, self.spatial.embed(self.sample())[0]
         xp, stretch = namespace(points), metric.stretch
-        centre = xp.sort(points, axis=0, stable=False)[points.shape[0] // 2, :] + 0.0
+        centre = xp.sort(ops.column_major(points), axis=0, stable=False)[points.shape[0] // 2, :] + 0.0
         if metric.centred:
             centre = xp.zeros_like(centre)
         stretch = xp.ones_like(centre) if stretch is None else stretch
@@ -143,15 +144,15 @@ class Corpus:
         return level >= 0 and self._once("tree", job, ("flat", level), look)
 
     def points(self, job: Job, rows: Array, *, asking: bool) -> Array:
-        """Return the points of rows, with any length aside on one last axis for rows and on another for queries."""
+        """Return the points of rows, with a row's length aside on any axis that is left."""
         xp, metric = namespace(rows), self.spatial.for_queries() if asking else self.spatial
         out = ops.full((rows.shape[0], metric.dimensions(self.features)), 0.0, xp.float64, rows)
 
         def fill(span: slice) -> None:
             points, aside = metric.embed(ops.column_major(ops.as_float64(rows[span, :])))
             out[span, : points.shape[1]] = points
-            if aside is not None:  # a query that has no point will not be settled by this one
-                out[span, points.shape[1] + asking] = xp.sqrt(xp.where(aside < xp.inf, aside, 0.0))
+            if out.shape[1] > points.shape[1] and not asking:
+                out[span, -1] = xp.sqrt(aside)
 
         run(fill, spans(rows.shape[0], job.scratch // (32 * out.shape[1])), job.threads)
         return out

@@ -336,8 +336,8 @@ class Index:
 
 
 def _vetted(rows: Array, name: str, metric: Metric, copy: bool = False, are_queries: bool = False) -> Array:
-    copy_rows = plan.row_copier(rows) if copy else None
-    rows, largest = vetting.checked(rows, name, copy=copy, allow_nan=metric.allows_nan, copy_rows=copy_rows)
+    sift = plan.sifter(rows, metric, copy=copy)
+    rows, largest = vetting.checked(rows, name, copy=copy, allow_nan=metric.allows_nan, sift=sift)
     metric.check(largest, rows.shape[1], "queries" if are_queries else name)
     return rows
 

@@ -6,13 +6,13 @@ those. Otherwise the eligible rows become a corpus of their own.
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from ..arrays import Array, Kind, namespace, ops
 from ..kernels.protocol import Pairs
 from ..settings import Settings
-from . import overfetch, plan, trees
+from . import copies, overfetch, plan, trees
 from .corpus import Corpus
 from .costs import Shape
 from .parts import Part
@@ -89,10 +89,16 @@ class Lookup:
             part.corpora[terms.kind.library] = apart, terms.version
         return apart
 
+    @cached_property
+    def _thinnest(self) -> Route:
+        """The route, or a new one for fewer rows where most are copies."""
+        thin = copies.thinned_early(self.route.choice.job, self.route.corpus, self.terms.queries)
+        return self.route if thin is None else self._route(thin, self.terms.queries, self.k)
+
     def nearest(self, queries: Array) -> tuple[Array, Array]:
         corpus, xp = self.route.corpus, namespace(queries)
         if corpus.size == self.size:
-            keys, places = self.route.nearest(queries)
+            keys, places = self._thinnest.nearest(queries)
             return keys, self.part.ids_at(places)
 
         def attempt(block: Array, fetched: int) -> tuple[Array, Array, Array]:

@@ -1,5 +1,6 @@
 """Choose a method and a kernel from sizes alone, and say why."""
 
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, cast
@@ -8,7 +9,7 @@ import numpy as np
 
 from .. import kernels
 from ..arrays import Array, Kind
-from ..arrays.vetting import CopyRows
+from ..arrays.vetting import Sift
 from ..metrics import Metric, Spatial
 from ..settings import Settings, get_config
 from . import costs, tiles
@@ -45,11 +46,15 @@ class _History:
         self.loaded: set[Any] = {None}
         #: The nanoseconds that jobs have lost, since the last wait, by not waiting for tuned code.
         self.lost = 0.0
+        self.has_numba = False
 
     def note(self, choice: "Choice") -> None:
         """Record that a choice is about to run."""
         self.lost += choice.loss
         if choice.needs not in self.loaded:
+            if choice.job.kernel.NAME == "numba":  # every job checks its values, so that loop loads with the first
+                choice.job.kernel.sift(np.ones((8, 8)), slice(0, 8), None)
+                self.has_numba = True
             self.loaded.add(choice.needs)
             self.lost = 0.0
 
@@ -245,13 +250,12 @@ def slight(settings: Settings, recipe: Recipe, shape: Shape, is_repeated: bool) 
     return best if metric.family in kernels.FAMILIES["numba"] else None
 
 
-def row_copier(x: Array) -> CopyRows | None:
-    """Return a tuned copier for a matrix in Fortran order, if it is large and Numba has been loaded."""
-    if type(x) is not np.ndarray or x.size < 1 << 14 or x.flags.c_contiguous or not x.flags.f_contiguous:
+def sifter(x: Array, metric: Metric, *, copy: bool) -> Sift | None:
+    """Return the tuned loop that checks a matrix, if that is loaded and can serve."""
+    if type(x) is not np.ndarray or x.size < 1 << 13 or not HISTORY.has_numba or get_config().kernels == "portable":
         return None
-    is_loaded = any(needs[0] == "numba" for needs in list(HISTORY.loaded) if needs)
-    is_wanted = is_loaded and get_config().kernels != "portable" and x.dtype.isnative and x.flags.aligned
-    return kernels.load("numba").copy_rows if is_wanted else None
+    fits = (x.flags.c_contiguous or (copy and x.flags.f_contiguous)) and x.dtype.isnative and sys.byteorder == "little"
+    return kernels.load("numba").sift if fits and metric.family in kernels.FAMILIES["numba"] else None
 
 
 def direct_job(settings: Settings, kind: Kind, metric: Metric, shape: Shape) -> Job:

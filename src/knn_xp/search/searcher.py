@@ -80,7 +80,8 @@ class Searcher:
                     lookup.route.prepare()
 
     def adopt(self, queries: Array) -> Array:
-        return vetting.packed(queries := self.terms.kind.adopt(queries), plan.row_copier(queries))
+        queries = self.terms.kind.adopt(queries)
+        return vetting.packed(queries, plan.sifter(queries, self.metric, copy=True))
 
     def own_keys(self, queries: Array, own: Array) -> Array:
         """Return the key between each query and itself."""

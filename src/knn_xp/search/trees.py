@@ -26,8 +26,8 @@ def search(job: Job, corpus: Corpus, queries: Array, leaf_size: int) -> tuple[Ar
     if not isinstance(corpus.metric, Norm):
         return _by_proxy(job, corpus, queries, leaf_size)
     tree = corpus.tree(job, leaf_size)
-    # Dropping copies costs about as much for each row as walking past thirty does, which one search may not repay.
-    copies_that_hurt = max(_COPIES, 2 * job.k, 0 if corpus.searches else 30 * corpus.size // queries.shape[0])
+    # Dropping copies costs about as much for each row as walking past ten does, which one search may not repay.
+    copies_that_hurt = max(_COPIES, 2 * job.k, 0 if corpus.searches else 10 * corpus.size // queries.shape[0])
     if corpus.has_flat_node(job, leaf_size, copies_that_hurt) and copies.thinned(job, corpus):
         return search(job, corpus, queries, leaf_size)
     return job.kernel.tree_nearest(corpus.metric, tree, queries, job.k, job.threads, job.scratch)[:2]

@@ -24,13 +24,14 @@ from . import (
     sweep,
     tallies,
 )
-from .bench import Bench, aligned_zeros, make_bench, whole_vectors
+from .bench import Bench, aligned, aligned_zeros, make_bench, whole_vectors
 from .compiler import is_on_disk
+from .hashing import first_copies
 from .rows import describe
+from .sifting import sift
 from .trees import boxes_at, build_tree, is_tree_of, tree_near, tree_nearest
-from .turning import copy_rows
 
-__all__ = ["boxes_at", "build_tree", "copy_rows", "is_tree_of", "tree_near", "tree_nearest"]
+__all__ = ["boxes_at", "build_tree", "first_copies", "is_tree_of", "sift", "tree_near", "tree_nearest"]
 NAME = "numba"
 ROUTE = products.ROUTE
 PANEL = products.PANEL
@@ -88,10 +89,13 @@ def skim_nearest(metric: Spatial, queries: np.ndarray, rows: np.ndarray, out: np
     Returns whether it saw that their values are ordinary: finite, and neither huge nor all tiny.
     """
     (size, features), k, sides = rows.shape, ids.shape[1], (describe(queries), describe(rows))
-    sheet, bench = skimming.make_sheet(len(queries), features, k), make_bench(metric, features, most=min(k, 31))
-    held = holding.make_held(sheet.group, k, shortlists.room_for(k), guessing=False)
+    sheet, room = skimming.make_sheet(len(queries), features, k), shortlists.room_for(k)
+    # Reading all the rows once more pays if a group would otherwise read each of them twice (measured).
+    together = sheet.group * (features >= 96 and sheet.group * k >= 2 * size)
+    bench = make_bench(metric, features, spare=together * (sheet.width + 2), most=31 if together else min(k, 31))
+    held = holding.make_held(sheet.group, k, room, guessing=False), np.empty((together, room + 32))
     coefficients = bounds.skim(features, metric.power, not (ops.fits_float32(rows) and ops.fits_float32(queries)))
-    return bool(0 < skimming.skim_rows(bench, coefficients, *sides, size, sheet, held, out, ids) < math.inf)
+    return bool(0 < skimming.skim_rows(bench, coefficients, *sides, size, sheet, *held, out, ids) < math.inf)
 
 
 def _sort_runs(values: np.ndarray, ids: np.ndarray, offsets: np.ndarray, longest: int, k: int) -> None:
@@ -117,7 +121,8 @@ def sort_pairs(chunks: list[Pairs], count: int) -> tuple[Pairs, np.ndarray]:
 
 def blank_codes(precision: str, ids: np.ndarray, features: int) -> Codes:
     padded, words = len(ids) + sweep.OVERRUN, whole_vectors(features) * np.dtype(precision).itemsize // 4
-    values = aligned_zeros(padded * words, np.int32).reshape(padded, words)
+    values = aligned(padded * words, np.int32).reshape(padded, words)
+    values[len(ids) :] = 0
     return Codes(precision, ids, values, *np.zeros((3, padded), np.float32))
 
 

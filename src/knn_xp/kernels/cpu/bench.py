@@ -5,6 +5,7 @@ feature. Narrow ones may lie *across* them, sixteen to a slot, with a vector for
 metric's vectors are then the same in every lane. The same arithmetic serves both.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,11 +44,14 @@ class Bench(NamedTuple):
     buffers: np.ndarray
 
 
-def aligned_zeros(count: int, dtype: Any) -> np.ndarray:
-    """Allocate zeros that start on a cache line."""
-    raw = np.zeros(count + 64, dtype)
+def aligned(count: int, dtype: Any, allocate: Any = np.empty) -> np.ndarray:
+    """Allocate an array that starts on a cache line."""
+    raw = allocate(count + 64, dtype)
     start = -raw.ctypes.data % 64 // raw.itemsize
     return raw[start : start + count]
+
+
+aligned_zeros = partial(aligned, allocate=np.zeros)
 
 
 def whole_vectors(count: int) -> int:

@@ -93,8 +93,8 @@ def fetch_run(bench: Bench, rows: Rows, first: int, count: int, start: int, leng
         for slot in range(0, slots_for(bench, count) * bench.width * (features > 1), bench.width):
             for feature in range(0, features, 8):
                 source, place = staging + slot + feature, start + slot + feature * LANES
-                turn(buffers, source, features, buffers, place, LANES)
-                turn(buffers, source + 8 * features, features, buffers, place + 8, LANES)
+                turn(buffers, source, features, buffers, place, LANES, 8)
+                turn(buffers, source + 8 * features, features, buffers, place + 8, LANES, 8)
     if bench.family >= CANBERRA:
         _prepare(bench, start, count, lengths)
 

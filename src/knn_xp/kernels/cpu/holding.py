@@ -56,12 +56,24 @@ def refine(
     bench: Bench, queries: Rows, rows: Rows, held: Held, query: int, keys: np.ndarray, ids: np.ndarray, row: int
 ) -> None:
     """Merge the rows that a query holds, whose places must be their ids, into its `row` of the tables of results."""
-    k, waiting, refined = held.k, held.counts[0, query], held.counts[1, query]
-    kept = min(k, refined)
+    kept, count = line_up(held, query, keys, ids, row)
+    listed_keys(bench, queries, row, rows, held.ids, kept, count, held.keys)
+    settle(held, query, count, keys, ids, row)
+
+
+@routine
+def line_up(held: Held, query: int, keys: np.ndarray, ids: np.ndarray, row: int) -> tuple[int, int]:
+    """List a query's results so far, then the ids that wait. Returns where each of those ends."""
+    waiting, kept = held.counts[0, query], min(held.k, held.counts[1, query])
     copy_in(keys[row], ids[row], np.intp(0), kept, held.keys, held.ids)
     for at in range(waiting):
         held.ids[np.uintp(kept + at)] = held.places[np.uintp(query), np.uintp(at)]
-    listed_keys(bench, queries, row, rows, held.ids, kept, kept + waiting, held.keys)
-    kept = order(held.keys, held.ids, np.intp(0), kept + waiting, k, np.intp(0), kept + waiting)
-    copy_out(held.keys, held.ids, np.intp(0), kept, keys, ids, row * k)
-    held.counts[0, query], held.counts[1, query] = 0, refined + waiting
+    return kept, kept + waiting
+
+
+@routine
+def settle(held: Held, query: int, count: int, keys: np.ndarray, ids: np.ndarray, row: int) -> None:
+    """Make the first of the listed pairs a query's results."""
+    kept = order(held.keys, held.ids, np.intp(0), count, held.k, np.intp(0), count)
+    copy_out(held.keys, held.ids, np.intp(0), kept, keys, ids, row * held.k)
+    held.counts[0, query], held.counts[1, query] = 0, held.counts[1, query] + held.counts[0, query]

@@ -30,7 +30,7 @@ from .compiler import inline, kernel, routine
 from .fetching import fetch_listed, fetch_run
 from .masks import below, choose, first_lanes, store_some
 from .rows import Rows, prefetch_row, rows_ahead
-from .simd import LANES, load, magnitude, splat, store, where_positive
+from .simd import LANES, load, magnitude, smallest, splat, store, where_positive
 from .sums import ADDED, GREATEST, sums
 
 
@@ -91,19 +91,24 @@ def _rarer_keys(bench: Bench, query: int, count: int) -> None:
         buffers[np.uintp(bench.keys + row)] = key
 
 
+@inline
+def _from_products(bench: Bench, products: Any, lengths: Any) -> Any:
+    zeros = splat(0.0, LANES)
+    if bench.family >= COSINE:
+        products = products * magnitude(products) / choose(below(zeros, lengths), lengths, splat(1.0, LANES))
+    return zeros - products
+
+
 @routine
 def _finished_keys(bench: Bench, query: int, length: float, count: int) -> None:
     if bench.family < INNER:
         _rarer_keys(bench, query, count)
         return
     sums(bench, np.intp(INNER), query, np.intp(0), TILE * bench.width, count, bench.keys)
-    zeros = splat(0.0, LANES)
     for at in range(0, count, LANES):
         keys = load(bench.buffers, bench.keys + at, LANES)
-        if bench.family >= COSINE:
-            lengths = load(bench.buffers, bench.lengths + at, LANES) * length
-            keys = keys * magnitude(keys) / choose(below(zeros, lengths), lengths, splat(1.0, LANES))
-        store(bench.buffers, bench.keys + at, zeros - keys)
+        lengths = load(bench.buffers, bench.lengths + at, LANES) * length
+        store(bench.buffers, bench.keys + at, _from_products(bench, keys, lengths))
 
 
 @inline
@@ -113,6 +118,15 @@ def compare(bench: Bench, query: int, length: float, count: int) -> None:
         sums(bench, bench.family, query, np.intp(0), TILE * bench.width, count, bench.keys)
     else:
         _finished_keys(bench, query, length, count)
+
+
+@inline
+def one_key(bench: Bench, query: int, length: int, slot: int) -> Any:
+    """Return the key of one row of the tile, for a family with one sum. The query's squared length is at `length`."""
+    buffers = bench.buffers
+    sums(bench, min(bench.family, INNER), query, np.intp(0), (TILE + slot) * bench.width, np.intp(1), bench.keys)
+    key, lengths = buffers[np.uintp(bench.keys)], buffers[np.uintp(length)] * buffers[np.uintp(bench.lengths + slot)]
+    return smallest(_from_products(bench, splat(key, LANES), splat(lengths, LANES))) if bench.family >= INNER else key
 
 
 @inline

@@ -133,3 +133,13 @@ def _flagging(sign: str) -> Any:
 
 #: These give flags, which unlike a mask stay in the vector unit.
 is_above, is_equal = _flagging(">"), _flagging("==")
+
+
+@intrinsic
+def masked_halves(typing: Any, a: Any, masks: Any) -> Any:
+    """The bits of `a` that a vector of the same size has, as that vector's type."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.and_(builder.bitcast(args[0], args[1].type), args[1])
+
+    return masks(a, masks), emit

@@ -36,7 +36,7 @@ def tile_in_turn(turn: int, tiles: int) -> int:
 
 
 @routine
-def _board(bench: Bench, queries: Rows, first: int, count: int, lengths: int) -> None:
+def board(bench: Bench, queries: Rows, first: int, count: int, lengths: int) -> None:
     for at in range(0, count, bench.capacity):
         start = bench.rest + slots_for(bench, at) * bench.width
         fetch_run(bench, queries, first + at, min(bench.capacity, count - at), start, lengths + at)
@@ -57,7 +57,7 @@ def scan(
     lengths, tiles = bench.rest + slots_for(bench, group) * bench.width + GAP, -(-size // bench.capacity)
     for first in range(0, len(keys), group):
         count = min(group, len(keys) - first)
-        _board(bench, queries, first, count, lengths)
+        board(bench, queries, first, count, lengths)
         for query in range(count * (lists.k > 0)):
             clear(lists, query, np.inf)
         for turn in range(tiles):

@@ -332,12 +332,12 @@ def prefetch(typing: Any, address: Any) -> Any:
     return types.none(types.intp), emit
 
 
-@intrinsic
-def turn(typing: Any, source: Any, start: Any, step: Any, target: Any, place: Any, stride: Any) -> Any:
-    """Copy a block of 8 x 8 values, whose rows lie `step` apart, so that its columns become rows `stride` apart."""
+@intrinsic(prefer_literal=True)
+def turn(typing: Any, source: Any, start: Any, step: Any, target: Any, place: Any, stride: Any, size: Any) -> Any:
+    """Copy 8 x 8 values of `size` bytes, whose rows lie `step` apart, so that the columns become rows `stride` apart."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = context.get_value_type(Vector(source.dtype, 8))
+        kind = ir.VectorType(ir.IntType(8 * size.literal_value), 8)
 
         def row(side: int, number: int) -> Any:
             array, first, gap = args[side : side + 3]
@@ -352,4 +352,4 @@ def turn(typing: Any, source: Any, start: Any, step: Any, target: Any, place: An
         for number, values in enumerate(rows):
             builder.store(values, row(3, number), align=1)
 
-    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), emit
+    return types.none(source, types.intp, types.intp, target, types.intp, types.intp, size), emit

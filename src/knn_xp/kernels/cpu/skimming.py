@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..bounds import SKIMMED, Skim
-from .bench import COSINE, INNER, LARGEST, MAGNITUDES, SQUARES, Bench, aligned_zeros, whole_vectors
+from .bench import COSINE, INNER, LARGEST, MAGNITUDES, SQUARES, TILE, Bench, aligned_zeros, whole_vectors
 from .compiler import inline, kernel, routine
-from .holding import Held, prune, refine
+from .fetching import fetch_run
+from .holding import Held, line_up, prune, refine, settle
+from .keys import one_key
 from .masks import below, count_bits, first_lanes, spill_chosen
 from .ordering import ceiling, ranked
 from .products import REGISTER
 from .rows import Rows, prefetch_row, read_row
-from .scanning import tile_in_turn
+from .scanning import board, tile_in_turn
 from .simd import (
     LANES,
     fma,
@@ -195,6 +197,32 @@ def _cut(bench: Bench, skim: Skim, sheet: Sheet, held: Held, query: int, longest
     return prune(held, query, _lower_bar(bench, skim, sheet, query, kth, longest))
 
 
+@routine
+def _refine_together(
+    bench: Bench, queries: Rows, first: int, count: int, rows: Rows, size: int, held: Held, exact: np.ndarray
+) -> None:
+    """Fill `exact` with the keys of all that a group holds, reading each row once. Its last column counts them.
+
+    The group lies in the bench's spare values.
+    """
+    lengths, chunks = bench.rest + count * bench.width, -(-size // _CHUNK)
+    board(bench, queries, first, count, lengths)
+    for query in range(count):
+        exact[query, -1], held.places[query, held.counts[0, query]] = 0, -1
+    for turn in range(chunks):
+        chunk = tile_in_turn(turn, chunks) * _CHUNK
+        for start in range(chunk, min(chunk + _CHUNK, size), bench.capacity):
+            some = min(bench.capacity, min(chunk + _CHUNK, size) - start)
+            fetch_run(bench, rows, start, some, TILE * bench.width, bench.lengths)
+            for query in range(count):
+                at = np.uintp(exact[query, -1])
+                while 0 <= held.places[np.uintp(query), at] - start < some:
+                    slot = held.places[np.uintp(query), at] - start
+                    exact[np.uintp(query), at] = one_key(bench, bench.rest + query * bench.width, lengths + query, slot)
+                    at += np.uintp(1)
+                exact[query, -1] = at
+
+
 @kernel
 def skim_rows(
     bench: Bench,
@@ -204,10 +232,14 @@ def skim_rows(
     size: int,
     sheet: Sheet,
     held: Held,
+    exact: np.ndarray,
     keys: np.ndarray,
     ids: np.ndarray,
 ) -> float:
-    """Fill the tables with each query's nearest of `size` rows. Returns the sum of the float32 lengths of their tiles."""
+    """Fill the tables with each query's nearest of `size` rows, and return the sum of their tiles' float32 lengths.
+
+    If `exact` has room for a group's keys, the group is refined together.
+    """
     values, chunks, lengths = sheet.values, -(-size // _CHUNK), 0.0
     for first in range(0, len(keys), sheet.group):
         count, longest = min(sheet.group, len(keys) - first), 0.0
@@ -242,6 +274,14 @@ def skim_rows(
                     held.counts[0, query], is_last = waiting, turn + 1 == chunks and at >= filled
                     if waiting < held.room and not is_last:
                         continue
-                    if 4 * _cut(bench, skim, sheet, held, query, longest) > 3 * held.room or is_last:
+                    is_crowded = 4 * _cut(bench, skim, sheet, held, query, longest) > 3 * held.room
+                    if not len(exact) if is_last else is_crowded:
                         refine(bench, queries, rows, held, query, keys, ids, first + query)
+        if len(exact):
+            _refine_together(bench, queries, first, count, rows, size, held, exact)
+        for query in range(count if len(exact) else 0):
+            kept, listed = line_up(held, query, keys, ids, first + query)
+            for at in range(listed - kept):
+                held.keys[np.uintp(kept + at)] = exact[np.uintp(query), np.uintp(at)]
+            settle(held, query, listed, keys, ids, first + query)
     return lengths
