@@ -1,13 +1,13 @@
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
 from backends import BACKENDS
+from forcing import preferring
 
 import knn_xp
-from knn_xp.search import costs
-from knn_xp.search.tiles import Job
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
@@ -32,20 +32,19 @@ def xp(request, monkeypatch):
 
 
 @pytest.fixture
-def screened(monkeypatch):
+def screened():
     """Have small inputs take the screen that large ones do."""
-    monkeypatch.setattr(costs, "screen", lambda *args: costs.Estimate(0, 1e7))
-    monkeypatch.setattr(costs, "direct", lambda *args: costs.Estimate(0, 2e7))
-    monkeypatch.setattr(costs, "skim", lambda *args: costs.Estimate(0, 2e7))
-    monkeypatch.setattr(costs, "tree", lambda *args: costs.Estimate(0, 3e7))
-    monkeypatch.setattr(Job, "is_brief", lambda *args: False)
+    with preferring("screen"):
+        yield
 
 
-@pytest.fixture(params=["planned", "screened"])
+@pytest.fixture(params=["planned", "screen", "skim"])
 def method(request):
-    """The planner's own choice, and then the screen."""
-    if request.param == "screened":
-        request.getfixturevalue("screened")
+    """The planner's own choice, and then each kind of screen."""
+    if request.param == "skim" and str(request.node.callspec.params.get("xp")) not in ("None", "numpy-cpu-numba"):
+        pytest.skip("only Numba's kernels skim")
+    with nullcontext() if request.param == "planned" else preferring(request.param):
+        yield
 
 
 @pytest.fixture

@@ -10,18 +10,12 @@ import numpy as np
 import oracle
 import samples
 from backends import BACKENDS
+from forcing import preferring
 
 import knn_xp
-from knn_xp.search import costs, parts
-from knn_xp.search.tiles import Job
+from knn_xp.search import parts
 
 METRICS = ("euclidean", "euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev", "inner_product", "minkowski")
-
-
-def _force_screen(stack):
-    for method, nanoseconds in (("screen", 1e7), ("direct", 2e7), ("tree", 3e7)):
-        stack.enter_context(patch.object(costs, method, lambda *args, time=nanoseconds: costs.Estimate(0, time)))
-    stack.enter_context(patch.object(Job, "is_brief", lambda *args: False))
 
 
 def run_case(seed, folder):
@@ -39,16 +33,18 @@ def run_case(seed, folder):
     if metric == "minkowski" and xp.kernels == "triton":
         metric = "manhattan"
     X, Q = samples.draw(
-        one_of(*samples.KINDS), rng, 2 + up_to(300 if xp.library == "strict" else 2500), up_to(40), up_to(80)
+        one_of(*samples.KINDS), rng, 2 + up_to(300 if xp.library == "strict" else 2500), up_to(40), up_to(140)
     )
     if X.dtype == np.float64:
-        X, Q = (side * factor for factor in [one_of(1, 1, 1, 2.0**-60, 1e9 / 3)] for side in (X, Q))
+        # Cubes of the last two leave the range in which the key is the oracle's plain sum.
+        factor = one_of(1, 1, 1, 1, 2.0**-60, 1e9 / 3, *[1e-35, 1e30] * (metric != "minkowski"))
+        X, Q = X * factor, Q * factor
     how = {"p": 3} if metric == "minkowski" else {}
     with ExitStack() as stack:
         stack.enter_context(knn_xp.config(kernels=xp.kernels, n_threads=up_to(4), working_memory=one_of(1, 8, 512)))
         stack.enter_context(patch.object(parts, "_SMALL", one_of(16, 1 << 15)))
-        if rng.random() < 0.7:
-            _force_screen(stack)
+        if rng.random() < 0.8:
+            stack.enter_context(preferring(one_of("screen", "screen", "skim", "direct"), one_of(True, False)))
         issued = one_of(len(X), len(X), up_to(len(X)))
         index, live = knn_xp.Index(xp(X[:issued]), metric, algorithm, leaf_size=up_to(80), **how), np.arange(issued)
         for step in range(up_to(4)):

@@ -83,7 +83,6 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
                         metric=recipe.metric.scaled(np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
                     )
                 index = _scaled(Index._of(X, rows, recipe, self.copy), self.scale)
-                index._prepare()
         fitted = {"_index": index, "_due": None, "n_samples_fit_": index.shape[0], "n_features_in_": index.shape[1]}
         return fitted | {"feature_names_in_": intake.column_names(X)} | self._effective_metric()
 

@@ -154,7 +154,11 @@ def prefers_wide(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> bo
     if kernel != "numba":
         return kernel == "triton" and on_gpu and shape.rows < 2000 * shape.k
     # They are too coarse in very few dimensions, and in many, where all distances are much alike.
-    return _filled(metric, shape.features) <= 2 or (shape.k + 10) * shape.features > 4 * shape.rows
+    return (
+        _filled(metric, shape.features) <= 2
+        or (shape.k + 10) * shape.features > 3 * shape.rows
+        or shape.k * 300 > shape.rows
+    )
 
 
 def screen(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate:
@@ -184,14 +188,14 @@ def tree(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape, dimensions: f
     dimensions = min(dimensions, _filled(metric, features)) or 60  # with none, all rows tie
     tried, lanes = 21 * 2 ** min(0.92 * dimensions, 60) * ((k + 12) / 22) ** 0.55, 1
     if kernel != "portable":  # the more queries for each row, the more of its work a packet's lanes share
-        shared, lanes = min(1.0, 0.15 + 0.03 * dimensions), min(14, max(1, queries))
+        shared, lanes = min(1.0, 0.15 + 0.03 * dimensions), min(9, max(1, queries))
         tried *= shared + (1 - shared) * min(1.0, math.log(max(1.0, rows / max(1, queries)), 1000))
     tried = 2 * levels + 1 / (1 / tried + lanes / rows)
     build, each = rows * (levels + 2) * _each(costs.grow, axes), tried * _each(costs.walk, axes)
-    each += k * (costs.refine[0] / 8 + costs.sort * (1 + axes / 10))
+    each += k * (costs.refine[0] / 8 + costs.sort * (1 + axes / 10 + min(k, 160) * min(axes - 1, 16) / 300))
     start = costs.start * (0.35 if kernel == "numba" else levels)
     if not isinstance(metric, Norm):
         build += rows * _each(plain.encode, 4 * features) / 2
-        each = 1.5 * each + (k + 2) * _each(costs.refine, features) * metric.effort(features) / 2
+        each = 2 * each + (k + 2) * _each(costs.refine, features) * metric.effort(features) * 0.8
         start += plain.start
     return Estimate(build + start, queries * each + start)

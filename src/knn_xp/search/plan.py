@@ -200,8 +200,9 @@ class _Planner(NamedTuple):
             return None
         if best.method == "tree" or self.option("tree", "numba", 2).nanoseconds > best.nanoseconds:
             return None
-        if features > 64 and best.nanoseconds < 1e9 and self.needs(self.option("tree", "numba")) not in HISTORY.loaded:
-            return None  # a tree seldom wins there, so only a long search waits for its kernels
+        is_loaded = self.needs(self.option("tree", "numba")) in HISTORY.loaded
+        if features > 16 and best.nanoseconds < 1e9 and not (is_loaded or kernels.load("numba").is_cached("tree")):
+            return None  # a tree seldom wins there, so only a long search has its kernels compiled
         sample = Shape(min(rows, costs.PROBE_ROWS), 1, features, 4)
         build, walk = costs.tree("numba", False, cast(Spatial, metric), sample, features)
         if best.nanoseconds < _PROBE_PAYS * (build + walk * costs.PROBE_QUERIES / 4):
@@ -240,7 +241,7 @@ def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook
 
 def slight(settings: Settings, recipe: Recipe, shape: Shape, is_repeated: bool) -> str | None:
     """Name the loaded method that would search dense host rows in one brief call, if there is one."""
-    metric, least, best = recipe.metric, _SLIGHT / (3 if is_repeated else 1), None
+    metric, least, best = recipe.metric, _SLIGHT / (3 if is_repeated else 1.5 if shape.features <= 4 else 1), None
     if settings.kernels not in ("auto", "numba") or recipe.algorithm == "kd_tree":
         return None
     for method in ("direct", "skim") if shape.features > 8 and kernels.can_skim("numba", metric) else ("direct",):

@@ -3,6 +3,7 @@
 The walk compares *rough* keys, whose terms are added in any order. They are within a relative 2^-44 of the exact ones.
 """
 
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,9 +41,12 @@ class Packet(NamedTuple):
 
 def make_packet(features: int, k: int) -> Packet:
     sizes = (features, features, features * CHUNK // W, CHUNK, 128, k + 2, k + 1)
-    *room, bounds, marks, best = (aligned_zeros(size * W, np.float64).reshape(size, W) for size in sizes)
-    ids = aligned_zeros((k + 1) * W, np.int32).reshape(k + 1, W)
-    return Packet(*room, np.zeros(128, np.int64), bounds, marks, best, ids, np.zeros(2, np.int64))  # type: ignore[call-arg]
+    ends = list(accumulate(sizes, initial=0))
+    values = aligned_zeros((ends[-1] + k // 2 + 10) * W, np.float64).reshape(-1, W)
+    *room, bounds, marks, best = (values[start:stop] for start, stop in pairwise(ends))
+    rest = values[ends[-1] :].ravel()
+    nodes, state, ids = rest[:128].view(np.int64), rest[128:130].view(np.int64), rest[144:].view(np.int32)
+    return Packet(*room, nodes, bounds, marks, best, ids.reshape(-1, W), state)  # type: ignore[call-arg]
 
 
 @routine

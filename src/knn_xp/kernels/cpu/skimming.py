@@ -39,7 +39,7 @@ from .simd import (
 #: The rows whose rough values are all found before any is looked at.
 _CHUNK = 256
 #: The values in a tile of rows, and in a group of queries, which should stay in the first and second cache (measured).
-_TILE_VALUES, _GROUP_VALUES = 6144, 1 << 16
+_TILE_VALUES, _GROUP_VALUES = 6144, 1 << 17
 
 
 class Sheet(NamedTuple):
