@@ -18,6 +18,8 @@ from cases import Case
 from contenders import CONTENDERS
 from run import RESULTS, free_blas, machine
 
+#: A peer is stopped once it has taken this many times as long as we did, and a second. That time then counts as its own.
+_MOST = 10
 OURS = ("knn_xp", "knn_xp torch", "knn_xp one call", "knn_xp estimator")
 METRICS = ("euclidean",) * 5 + ("cosine", "cosine", "inner_product", "manhattan", "chebyshev")
 
@@ -86,20 +88,14 @@ def race(cases):
 
         for case in cases:
             path.write_bytes(pickle.dumps(datasets.load(case)[:2], protocol=5))
-            mine, best = timed(case.ours[0], case), (math.inf, None)
+            mine = timed(case.ours[0], case)
+            best = _MOST * mine + 1, "none in time"
             for name in (name for name in _peers(case) if CONTENDERS[name].is_present):
-                seconds = timed(name, case, best[1] and 2 * best[0] + 0.4)
+                seconds = timed(name, case, best[0] + min(best[0], 1) + 0.4)
                 best = min(best, (seconds, name)) if seconds else best
-            if best[1]:
-                rows.append(
-                    {
-                        "label": f"{case.label}; {case.ours[0]}",
-                        "seconds": mine,
-                        "peer": best[1],
-                        "peer_seconds": best[0],
-                    }
-                )
-                print(f"{_ratio(rows[-1]):6.1f}x {mine * 1e3:8.1f} ms  {rows[-1]['label']}; {best[1]}", flush=True)
+            label = f"{case.label}; {case.ours[0]}"
+            rows.append({"label": label, "seconds": mine, "peer": best[1], "peer_seconds": best[0]})
+            print(f"{_ratio(rows[-1]):6.1f}x {mine * 1e3:8.1f} ms  {label}; {best[1]}", flush=True)
         for pool in pools.values():
             pool.terminate()
     return rows

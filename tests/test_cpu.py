@@ -61,7 +61,7 @@ def _hard_to_round(rng, kind, d):
     """Rows whose order float32 gets wrong."""
     if kind == "one sum in many orders":  # the keys differ only by their rounding
         row = np.exp(rng.normal(size=d)).astype(np.float32)
-        return rng.permuted(np.tile(row, (600, 1)), axis=1), np.full((9, d), 0.3, np.float32)
+        return rng.permuted(np.tile(row, (600, 1)), axis=1), np.full((70, d), 0.3, np.float32)
     if kind == "between two floats":  # conversion moves rows and queries by as much as they lie apart
         return np.split(1 + rng.uniform(-2, 2, size=(609, d)) * 2.0**-23, [600])
     factors = {"tiny": 1e-22, "tinier": 1e-43, "huge": 1e19, "at the edge": 1e38, "too huge": 1e60}

@@ -34,7 +34,8 @@ def packed(x: Array, sift: Sift | None = None) -> Array:
     if is_packed(x):
         return x
     copy = _blank(x)
-    (sift or _copy_rows)(x, slice(0, x.shape[0]), copy)
+    blocks = spans(x.shape[0], max(128, 2 * _BLOCK // (x.shape[1] * ops.itemsize(x))) if sift else x.shape[0])
+    run(lambda span: (sift or _copy_rows)(x, span, copy[span, :]), blocks, get_config().threads)
     return copy
 
 

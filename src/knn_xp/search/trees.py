@@ -82,12 +82,15 @@ def dimensions(job: Job, corpus: Corpus) -> float:
     """Measure how many dimensions the rows fill: those at which a tree of a sample would be as slow as it is."""
     if corpus.dimensions is None:
         corpus.vet()
-        size = min(corpus.size, costs.PROBE_ROWS)
-        rows = ops.take(corpus.rows, corpus.ids_at(ops.scattered(corpus.size, size, corpus.rows)))
+        ids = corpus.ids_at(ops.scattered(corpus.size, min(corpus.size, costs.PROBE_ROWS), corpus.rows))
+        rows = ops.take(corpus.rows, job.kernel.first_copies(corpus.rows, ids, 1))  # copies would seem to fill none
+        size = rows.shape[0]
         sample = Corpus(rows, corpus.metric).walked(job)
         # Each query walks alone, so that what it tries tells of the rows and not of its packet.
         tree = job.kernel.build_tree(sample.metric, sample.rows, None, max(0, (size // 8).bit_length() - 1), 1)
         queries = spans(min(size, costs.PROBE_QUERIES), 1)
-        tried = [job.kernel.tree_nearest(sample.metric, tree, sample.rows[at, :], 4, 1, 0).tried for at in queries]
+        tried = [
+            job.kernel.tree_nearest(sample.metric, tree, sample.rows[at, :], min(4, size), 1, 0).tried for at in queries
+        ]
         corpus.dimensions = min(sample.features, costs.dimensions(size, sum(tried) / len(tried)))
     return corpus.dimensions

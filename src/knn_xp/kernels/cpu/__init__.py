@@ -95,7 +95,10 @@ def skim_nearest(metric: Spatial, queries: np.ndarray, rows: np.ndarray, out: np
     bench = make_bench(metric, features, spare=together * (sheet.width + 2), most=31 if together else min(k, 31))
     held = holding.make_held(sheet.group, k, room, guessing=False), np.empty((together, room + 32))
     coefficients = bounds.skim(features, metric.power, not (ops.fits_float32(rows) and ops.fits_float32(queries)))
-    return bool(0 < skimming.skim_rows(bench, coefficients, *sides, size, sheet, *held, out, ids) < math.inf)
+    done, lengths = skimming.skim_rows(bench, coefficients, *sides, size, sheet, *held, out, ids)
+    if done < len(queries):
+        block_nearest(metric, queries[done:], rows, out[done:], ids[done:])
+    return bool(0 < lengths < math.inf)
 
 
 def _sort_runs(values: np.ndarray, ids: np.ndarray, offsets: np.ndarray, longest: int, k: int) -> None:

@@ -235,8 +235,9 @@ def skim_rows(
     exact: np.ndarray,
     keys: np.ndarray,
     ids: np.ndarray,
-) -> float:
-    """Fill the tables with each query's nearest of `size` rows, and return the sum of their tiles' float32 lengths.
+) -> tuple[int, float]:
+    """Fill the tables with each query's nearest of `size` rows. Returns how many queries it has done, and the sum of
+    the tiles' float32 lengths. It stops after a group that had to refine a third of the rows more than it wanted.
 
     If `exact` has room for a group's keys, the group is refined together.
     """
@@ -284,4 +285,9 @@ def skim_rows(
             for at in range(listed - kept):
                 held.keys[np.uintp(kept + at)] = exact[np.uintp(query), np.uintp(at)]
             settle(held, query, listed, keys, ids, first + query)
-    return lengths
+        refined = 0
+        for query in range(count):
+            refined += held.counts[1, query] - held.k
+        if 3 * refined > count * size:
+            return first + count, lengths
+    return len(keys), lengths
