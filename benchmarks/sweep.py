@@ -18,7 +18,7 @@ from cases import Case
 from contenders import CONTENDERS
 from run import RESULTS, free_blas, machine
 
-#: A peer is stopped once it has taken this many times as long as we did, and a second. That time then counts as its own.
+#: A peer is stopped once it has taken this many times as long as we did, and a second. That counts as its time.
 _MOST = 10
 OURS = ("knn_xp", "knn_xp torch", "knn_xp one call", "knn_xp estimator")
 METRICS = ("euclidean",) * 5 + ("cosine", "cosine", "inner_product", "manhattan", "chebyshev")

@@ -9,7 +9,7 @@ from forcing import preferring
 import knn_xp
 from knn_xp.kernels import cpu, portable
 from knn_xp.metrics import make_metric
-from knn_xp.search import plan
+from knn_xp.search import history
 
 SKIMMED = ("euclidean", "manhattan", "chebyshev", "cosine", "inner_product")
 
@@ -129,16 +129,16 @@ def test_queries_that_walk_singly(rng, metric, kind):
     np.testing.assert_array_equal(found.indices, oracle.search(X, 170, Q, metric)[1])
 
 
-@pytest.mark.parametrize(("is_cached", "patience"), [(True, plan._LARGE), (False, plan._LONG)])
+@pytest.mark.parametrize(("is_cached", "patience"), [(True, history.LARGE), (False, history.LONG)])
 def test_small_jobs_wait_for_kernels_only_once_they_have_lost_enough(monkeypatch, rng, is_cached, patience):
-    history = type(plan.HISTORY)()
-    for module in ("plan", "route", "index"):
-        monkeypatch.setattr(f"knn_xp.search.{module}.HISTORY", history)
+    past = history.History()
+    for module in ("plan", "route", "index", "glance"):
+        monkeypatch.setattr(f"knn_xp.search.{module}.HISTORY", past)
     monkeypatch.setattr(cpu, "is_cached", lambda method: is_cached)
     index, Q = knn_xp.Index(rng.random((200, 4))), rng.random((3, 4))
     expected = index.search(Q)
-    assert 0 < history.lost < patience
-    history.lost = patience - 1
+    assert 0 < past.lost < patience
+    past.lost = patience - 1
     assert index.explain(Q).kernel == "portable"
     index.search(Q)
     assert index.explain(Q).kernel == "numba"

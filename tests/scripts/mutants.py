@@ -14,10 +14,16 @@ MUTANTS = [
     ("kernels/bounds.py", "delta = (features + 16) *", "delta = 0 *", "exactly_the_radius and portable"),
     (
         "kernels/cpu/encoding.py",
-        "rounding.grow * np.sqrt(square)",
-        "0.5 * np.sqrt(square)",
+        "measured * rounding.grow",
+        "measured * 0.5",
         "exactly_the_radius and numba",
     ),
+    ("kernels/bounds.py", "Skim((features / 8 + 24) * 2.0**-23,", "Skim(0.0,", "skim_loses_no_row"),
+    ("kernels/bounds.py", "is_rounded * 2.0**-21", "0.0", "skim_loses_no_row"),
+    ("kernels/bounds.py", "math.sqrt(features) * 2.0**-60)", "0.0)", "skim_loses_no_row"),
+    ("kernels/cpu/ordering.py", "is_above(rows, ids[", "is_above(rows * -1, -ids[", "order_of_keys_and_then_ids"),
+    ("kernels/cpu/hashing.py", "table[place, 1] <= k", "table[place, 1] < k", "first_copies"),
+    ("kernels/cpu/singles.py", ">= lists.k or not", ">= 1 or not", "walk_singly"),
     ("kernels/cpu/walking.py", "1 + 2.0**-18", "1.0", "test_trees and numba"),
     (
         "kernels/cpu/masks.py",
@@ -25,7 +31,7 @@ MUTANTS = [
         'icmp_signed(">", i, j)',
         "each_kind_of_data and tenths and numba",
     ),
-    ("search/order.py", "by_id = xp.argsort(ids,", "by_id = xp.argsort(-ids,", "threads_and_memory and numpy"),
+    ("search/order.py", "namespace(ids).argsort(ids,", "namespace(ids).argsort(-ids,", "threads_and_memory and numpy"),
     (
         "search/staged.py",
         "ids = xp.sort(xp.where(filled, ids, NO_ROW), axis=1, stable=False)",

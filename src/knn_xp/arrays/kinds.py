@@ -183,7 +183,7 @@ def kind_on(device: Any, data: Kind) -> Kind | None:
     if device is None or place == data.place or (place == "cuda" and data.is_gpu):
         return None
     if not (data.is_host and data.is_dense):
-        raise ValueError(f"device={place!r} is for dense data on the values, but X is {data}. Pass device=None.")
+        raise ValueError(f"device={place!r} is for dense data on the host, but X is {data}. Pass device=None.")
     if not re.fullmatch(r"cuda(:\d+)?", place):
         raise ValueError(f"device must be None, 'cpu', 'cuda' or 'cuda:N'; got {device!r}.")
     for library in ("torch", "cupy"):

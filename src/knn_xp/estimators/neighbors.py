@@ -16,9 +16,10 @@ from sklearn.neighbors._base import KNeighborsMixin, RadiusNeighborsMixin
 from .. import scaling
 from ..arrays import Array, intake, to_host
 from ..search import radius as radius_search
-from ..search.index import Index, make_recipe
+from ..search.index import Index
 from ..search.precomputed import Precomputed
 from ..search.radius import RadiusNeighbors
+from ..search.recipe import make_recipe
 from ..settings import check_choice, check_count, config
 from ..threads import usable_cores
 from .base import Estimator

@@ -98,7 +98,7 @@ class LocalOutlierFactor(OutlierMixin, KSearch):
         k = min(self.n_neighbors, size - 1)
         request = copy(self)._commit(fitted)._nearest(None, k)
         with request.kind.active():
-            found = Neighbors(*map(to_host if request.is_lazy else lambda side: side, request.collect(tuple)))
+            found = Neighbors(*map(to_host if request.is_lazy else lambda side: side, request.collect()))
             reaches = found.distances[:, -1] + 0.0
             densities = _densities(found, reaches)
             scores = _scores(found, densities, densities)

@@ -118,7 +118,7 @@ class _Selector(MultiOutputMixin, Estimator):
     def _searched(self, X: Any, y: Any, weights: Any, queries: Any, grid: list[dict[str, Any]]) -> tuple[Any, Any]:
         model = self._model(**grid[0], copy=False).fit(X, y, weights)
         request = model._nearest(queries, max(params["n_neighbors"] for params in grid))
-        return model, (Neighbors(*request.collect(tuple)), request.kind)
+        return model, (Neighbors(*request.collect()), request.kind)
 
     def _by_fold(self, X: Any, y: np.ndarray, weights: Any, folds: Iterable[Any], grid: Any) -> Iterator[list[float]]:
         score = self._scorer()
@@ -212,7 +212,7 @@ class _Selector(MultiOutputMixin, Estimator):
         if self.scoring is None:
             return model.score(X, y, sample_weight)
         request = model._nearest(X)
-        truth, found = to_host(targets.as_targets(y, request.size)), Neighbors(*request.collect(tuple))
+        truth, found = to_host(targets.as_targets(y, request.size)), Neighbors(*request.collect())
         return self._scorer()(
             _candidate(model, {}, X, found, request.kind), X, truth, host_weights(sample_weight, len(truth))
         )

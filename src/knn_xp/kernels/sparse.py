@@ -228,6 +228,4 @@ def screen(metric: Spatial, queries: Codes, rows: Codes, span: slice, group: int
 
 
 def near(metric: Spatial, queries: Codes, rows: Codes, radius: np.ndarray, room: int) -> Iterator[tuple[Any, Any]]:
-    for span in spans(len(rows.norms), max(1, room // (24 * queries.size * GROUP)) * GROUP):
-        for owners, positions, _ in screen(metric, queries, rows, span, 16, 0).passing(radius, room // 4):
-            yield owners, positions
+    return portable.near(metric, queries, rows, radius, room // 3, screen)  # a sparse product takes more room

@@ -1,12 +1,13 @@
 """Exact search, written once against the Array API.
 
-`plan` chooses a method and a kernel without touching an array. `direct` compares every pair. `staged` and `fused`
+`plan` chooses a method and a kernel without touching an array. `direct` reads every row as it is. `staged` and `fused`
 screen on the codes of a `corpus`, and `widen` deals with the queries that a screen could not settle.
 """
 
-from .index import Index, kneighbors
+from .explain import Plan
+from .index import Index
+from .once import kneighbors
 from .pairwise import pairwise_distances
-from .plan import Plan
 from .radius import RadiusNeighbors
 from .request import Neighbors
 

@@ -21,10 +21,11 @@ _SAMPLE = 127
 class Corpus:
     """All of `rows`, or those with the ascending `ids`. Codes and trees are made on first use and kept."""
 
-    def __init__(self, rows: Array, metric: Metric, ids: Array | None = None, vet: Callable[[], Any] = tuple) -> None:
+    def __init__(
+        self, rows: Array, metric: Metric, ids: Array | None = None, vet: Callable[[], Any] | None = None
+    ) -> None:
         self.rows, self.metric, self.ids = rows, metric, ids
-        #: Checks the rows' values, if that has been put off.
-        self.vet = vet
+        self._vet = vet
         self.size: int = rows.shape[0] if ids is None else ids.shape[0]
         #: The features, and as many as make a dense row that costs the same.
         self.features, self.width = int(rows.shape[1]), ops.width(rows)
@@ -34,6 +35,11 @@ class Corpus:
         self.searches, self.dimensions, self.is_crowded = 0, cast(float | None, None), False
         #: What has been made of the rows, by method, kernel and variant.
         self.made: dict[tuple[str, str, Any], Any] = {}
+
+    def vet(self) -> None:
+        """Check the rows' values, if that has been put off."""
+        if self._vet is not None:
+            self._vet()
 
     @property
     def terms(self) -> int:

@@ -153,12 +153,12 @@ def prefers_wide(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> bo
     """Whether the narrowest codes would leave more rows to refine than their faster products make up for."""
     if kernel != "numba":
         return kernel == "triton" and on_gpu and shape.rows < 2000 * shape.k
-    # They are too coarse in very few dimensions, and in many, where all distances are much alike.
-    return (
-        _filled(metric, shape.features) <= 2
-        or (shape.k + 10) * shape.features > 3 * shape.rows
-        or shape.k * 300 > shape.rows
-    )
+    # They are too coarse in very few dimensions; and in many, or for a large k, where the distances are much alike.
+    (rows, _, features, k), costs = shape, _COSTS[kernel, False]
+    if _filled(metric, features) <= 2 or max((k + 10) * features / 3, 300 * k) > rows:
+        return True
+    # Where wide codes cost little more, they are worth it in case the rows lie in clusters.
+    return 5 * rows * costs.products[1] * features < rows * _each(costs.products, features) + costs.query + 45 * k
 
 
 def screen(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate:

@@ -4,7 +4,7 @@ Each chunk of rows becomes a *shard*: an `Index` that Dask keeps where it was bu
 and block of queries, and one more to merge their k results. Dask schedules the tasks, and repeats any that are lost.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,10 +20,11 @@ from ..metrics import Metric
 from ..settings import config, get_config
 from ..threads import spans
 from . import order
+from .explain import Plan
 from .index import Index
-from .plan import Plan, Recipe
 from .radius import RadiusNeighbors
-from .request import Neighbors, check_k, finished
+from .recipe import Recipe
+from .request import Neighbors, Reduce, check_k, finished, unreduced
 
 #: Queries that are not a Dask array travel in blocks of at most this many values.
 _BLOCK = 1 << 22
@@ -128,9 +129,9 @@ class DaskRequest(NamedTuple):
     with_self: bool
 
     def neighbors(self) -> Neighbors:
-        return Neighbors(*(self.deliver(side) for side in self.collect(tuple)))
+        return Neighbors(*(self.deliver(side) for side in self.collect()))
 
-    def collect(self, reduce: Callable[[Neighbors], Sequence[Array]], width: int = 0, whole: bool = False) -> list[Any]:
+    def collect(self, reduce: Reduce = unreduced, width: int = 0, whole: bool = False) -> list[Any]:
         kept = self.k - (self.blocks[0][2] is not None and not self.with_self)
         models = reduce(Neighbors(np.empty((0, kept)), np.empty((0, kept), np.int64)))
         metric, reducer, merged = _once(self.metric), _once(reduce), []
@@ -196,8 +197,7 @@ def request_of(index: Index, queries: Any, k: int | None, name: str, owner: str,
         False,
         owner,
     )
-    request = _request([Shard(_once(frozen), 0, frozen._issued)], frozen, queries, k, name, owner, mask, False)
-    return request
+    return _request([Shard(_once(frozen), 0, frozen._issued)], frozen, queries, k, name, owner, mask, False)
 
 
 class DaskIndex(Index):

@@ -1,27 +1,25 @@
-"""`Index` and `kneighbors`."""
+"""`Index`: rows that are kept, changed and searched."""
 
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache, partial
 from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
 
-from .. import kernels
 from ..arrays import HOST, Array, Kind, Portable, intake, kind_of, ops, to_host, vetting
 from ..arrays.kinds import kind_on, library_of
-from ..metrics import Metric, make_metric
-from ..settings import check_choice, check_count, get_config
-from . import plan
+from ..settings import check_count, get_config
+from . import admit
 from . import radius as radius_search
-from .costs import Shape
+from .explain import Plan
 from .glance import Glance
+from .history import HISTORY
 from .lookup import Terms
 from .parts import Part, Snapshot
-from .plan import ALGORITHMS, HISTORY, Plan, Recipe
 from .radius import RadiusNeighbors
+from .recipe import Recipe, make_recipe
 from .request import Neighbors, Request, check_k
 from .searcher import Searcher
 
@@ -113,18 +111,10 @@ class Index:
             else:
                 rows = kind.working().adopt(rows)
                 copy = not is_mapped and (copy or not vetting.is_packed(rows))
-            rows = _vetted(rows, name, self._recipe.metric, copy)
+            rows = admit.vetted(rows, name, self._recipe.metric, copy=copy)
             snapshot = self._snapshot.added(rows, is_mapped or (device is not None and not fits))
             kind_of(rows).synchronize()
             return snapshot
-
-    @classmethod
-    def _unvetted(cls, X: Any, rows: Array, recipe: Recipe) -> Self:
-        """Borrow packed host rows for one search, which checks them unless its own pass shows them to be sound."""
-        index, part = cls.__new__(cls), Part(HOST.adopt(rows))
-        part.vet = cache(partial(_vetted, part.rows, "X", recipe.metric))
-        index._hold(Snapshot((part,), (part.size,), part.size), kind_of(rows), recipe, intake.column_names(X), None)
-        return index
 
     def _prepare(self) -> None:
         """Encode many wide rows now, so that the first search is as quick as the rest.
@@ -304,16 +294,15 @@ class Index:
         if not own:
             queries, kind = self._as_queries(queries, name, owner)
             with nullcontext() if kind is HOST else kind.active():
-                queries, count = (
-                    _vetted(kind.working().adopt(queries), name, metric, are_queries=True),
-                    queries.shape[0],
-                )
-            part, is_plain = snapshot.parts[0], k and count and mask is None and self._device is None
-            if is_plain and type(part.rows) is type(queries) is np.ndarray and snapshot.is_plain:
-                shape = Shape(part.size, count, queries.shape[1], wanted)
-                method, part.is_searched = plan.slight(get_config(), self._recipe, shape, part.is_searched), True
-                if method:
-                    return Glance(method, metric, part, queries, wanted, count, kind)
+                queries = admit.vetted(kind.working().adopt(queries), name, metric, are_queries=True)
+            count = queries.shape[0]
+            if (
+                k
+                and mask is None
+                and self._device is None
+                and (glance := Glance.of(snapshot, self._recipe, queries, wanted, kind))
+            ):
+                return glance
         return Request(self._searcher(snapshot, count, wanted, mask, k is None), queries, count, kind.dense, with_self)
 
     def _searcher(
@@ -333,62 +322,3 @@ class Index:
         if searcher.is_reusable:
             self._last = key, searcher
         return searcher
-
-
-def _vetted(rows: Array, name: str, metric: Metric, copy: bool = False, are_queries: bool = False) -> Array:
-    sift = plan.sifter(rows, metric, copy=copy)
-    rows, largest = vetting.checked(rows, name, copy=copy, allow_nan=metric.allows_nan, sift=sift)
-    metric.check(largest, rows.shape[1], "queries" if are_queries else name)
-    return rows
-
-
-def make_recipe(metric: Any, algorithm: str, p: Any, metric_params: Any, leaf_size: int, features: int) -> Recipe:
-    check_choice("algorithm", algorithm, ALGORITHMS)
-    chosen = make_metric(metric, p, metric_params, features)
-    params = (
-        None
-        if callable(metric) or metric == "pyfunc"
-        else {name: np.array(to_host(value)) for name, value in (metric_params or {}).items() if value is not None}
-    )
-    return Recipe(chosen, algorithm, check_count("leaf_size", leaf_size), (metric, p, params))
-
-
-def kneighbors(
-    X: Any,
-    k: int = 5,
-    queries: Any = None,
-    *,
-    metric: str | Callable[..., float] = "euclidean",
-    algorithm: str = "auto",
-    p: float = 2,
-    metric_params: dict[str, Any] | None = None,
-    leaf_size: int = 30,
-    device: Any = None,
-) -> Neighbors:
-    """Find the k nearest rows of `X` for each query, in one call. The arguments are those of `Index` and its `search`.
-
-    Examples
-    --------
-    >>> distances, indices = kneighbors([[0, 0], [3, 4], [6, 8]], k=2, queries=[[0, 0]])
-    >>> distances, indices
-    (array([[0., 5.]]), array([[0, 1]]))
-    """
-    rows = intake.as_rows(X)
-    recipe = make_recipe(metric, algorithm, p, metric_params, leaf_size, rows.shape[1])
-    # For a few queries, a pass to check the rows would take as long as the search.
-    is_few = library_of(queries) is not None and queries.ndim == 2 and 0 < queries.shape[0] <= 64
-    is_large = (
-        is_few
-        and device is None
-        and library_of(rows)
-        and kind_of(rows).working() is HOST
-        and rows.shape[0] * rows.shape[1] > 1 << 19
-    )
-    if (
-        is_large
-        and not isinstance(X, np.memmap)
-        and kernels.can_skim("numba", recipe.metric)
-        and vetting.is_packed(rows)
-    ):
-        return Index._unvetted(X, rows, recipe).search(queries, k)
-    return Index._of(X, rows, recipe, copy=False, device=device).search(queries, k)

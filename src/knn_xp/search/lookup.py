@@ -16,7 +16,8 @@ from . import copies, overfetch, plan, trees
 from .corpus import Corpus
 from .costs import Shape
 from .parts import Part
-from .plan import Outlook, Recipe
+from .plan import Outlook
+from .recipe import Recipe
 from .route import Route
 
 #: Encoding a row costs about as much as fetching this many more neighbours (measured).

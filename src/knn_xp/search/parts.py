@@ -30,7 +30,7 @@ class Part:
         #: Codes or a tree that came from a file, and that no search has yet taken up.
         self.stored: dict[str, Any] | None = None
         #: Checks the rows' values, if that has been put off.
-        self.vet: Callable[[], Any] = tuple
+        self.vet: Callable[[], Any] | None = None
         #: Whether any search has come yet. Codes or a tree are worth more if there will be several.
         self.is_searched = False
         #: By library: a corpus of the rows that were live at some version, and that version.
@@ -80,7 +80,7 @@ class Snapshot(NamedTuple):
     def is_plain(self) -> bool:
         """Whether all the rows are in one part, in memory, checked and live."""
         part = self.parts[0]
-        return self.counts == (part.size,) and not part.is_mapped and part.vet is tuple
+        return self.counts == (part.size,) and not part.is_mapped and part.vet is None
 
     def live(self, at: int) -> Array | None:
         """Return the places of a part's live rows, or None if that is all of them."""

@@ -1,100 +1,25 @@
 """Choose a method and a kernel from sizes alone, and say why."""
 
-import sys
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-import numpy as np
-
 from .. import kernels
-from ..arrays import Array, Kind
-from ..arrays.vetting import Sift
+from ..arrays import Kind
 from ..metrics import Metric, Spatial
-from ..settings import Settings, get_config
-from . import costs, tiles
+from ..settings import Settings
+from . import costs
 from .costs import Shape
+from .history import HISTORY, LARGE
+from .recipe import Recipe
 from .tiles import Job
 
-ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
-#: What a plan calls each method, and the type that it compares pairs in if that is fixed.
-METHODS = {
-    "direct": ("direct differences", "float64"),
-    "skim": ("screen and refine", "float32"),
-    "screen": ("screen and refine", ""),
-    "tree": ("tree walk", "float64"),
-}
-#: A job whose portable search, with 64 queries more, takes this many nanoseconds is worth waiting for tuned code.
-#: So are smaller jobs that have lost as many between them, if that code only has to be loaded; or the second number,
-#: if it has to be compiled.
-_LARGE, _LONG = 15 * 10**6, 2 * 10**9
-#: One kernel call that takes no more nanoseconds than this is over before anything better has begun (measured).
-_SLIGHT = 700_000
 #: A screen's rounding allowance grows with the features, and past this many it would keep every row.
 _WIDEST = 1 << 20
 #: A screen needs this many rows for each neighbour, so as to have two groups for each.
 _ROWS_PER_NEIGHBOUR = {"portable": 4, "sparse": 4, "numba": 4, "triton": 256}
 #: Rows are sampled for their true dimension only if brute force would take this many times as long as that does.
 _PROBE_PAYS = 12
-
-
-class _History:
-    """What this process has run so far."""
-
-    def __init__(self) -> None:
-        #: The tuned code that is loaded, so that using it again costs no wait.
-        self.loaded: set[Any] = {None}
-        #: The nanoseconds that jobs have lost, since the last wait, by not waiting for tuned code.
-        self.lost = 0.0
-        self.has_numba = False
-
-    def note(self, choice: "Choice") -> None:
-        """Record that a choice is about to run."""
-        self.lost += choice.loss
-        if choice.needs not in self.loaded:
-            if choice.job.kernel.NAME == "numba":  # every job checks its values, so that loop loads with the first
-                choice.job.kernel.sift(np.ones((8, 8)), slice(0, 8), None)
-                self.has_numba = True
-            self.loaded.add(choice.needs)
-            self.lost = 0.0
-
-    @property
-    def state(self) -> Hashable:
-        """Changes when the same job would be planned otherwise."""
-        return len(self.loaded), self.lost >= _LARGE, self.lost >= _LONG
-
-
-HISTORY = _History()
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How a search runs. Print it to read it."""
-
-    #: "brute" or "kd_tree".
-    algorithm: str
-    #: "screen and refine", "direct differences" or "tree walk".
-    method: str
-    kernel: str
-    #: The type in which all pairs are compared.
-    precision: str
-    #: The queries and the rows in one piece of work.
-    tiles: tuple[int, int]
-    threads: int
-    why: str
-
-    def __str__(self) -> str:
-        return "\n".join(f"{field.name:<10} {getattr(self, field.name)}" for field in fields(self))
-
-
-class Recipe(NamedTuple):
-    """What the user asked an index for."""
-
-    metric: Metric
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    #: The arguments that `metric` was made of: its name, p, and its parameters.
-    asked: tuple[Any, ...] = ()
 
 
 class Outlook(NamedTuple):
@@ -179,12 +104,10 @@ class _Planner(NamedTuple):
             return tuned, "", 0
         plain, ready = self.options("portable"), [option for option in tuned if self.needs(option) in HISTORY.loaded]
         if len(ready) < len(tuned):
+            # A job that is this large with a few more queries will probably be followed by others.
             longer = self._replace(shape=self.shape._replace(queries=self.shape.queries + 64)).options("portable")
-            is_due = (
-                HISTORY.lost >= _LARGE and name == "numba" and kernels.load(name).is_cached(self.best(tuned).method)
-            )
-            is_large = self.best(longer).nanoseconds >= _LARGE / (30 if self.kind.is_gpu else 1)
-            if not (is_large or is_due or HISTORY.lost >= _LONG):
+            is_large = self.best(longer).nanoseconds >= LARGE / (30 if self.kind.is_gpu else 1)
+            if not (is_large or HISTORY.is_due(name, self.best(tuned).method)):
                 loss = self.best(ready + plain).nanoseconds - self.best(tuned + plain).nanoseconds
                 return ready + plain, f"the job is too small to wait for {whose} to load", loss
         return tuned + plain, obstacle or f"{whose} would not be faster", 0
@@ -239,26 +162,6 @@ def choose(settings: Settings, kind: Kind, recipe: Recipe, shape: Shape, outlook
     return Choice(job, best.method, precisions, f"{why}; {why_kernel}", planner.needs(best), loss)
 
 
-def slight(settings: Settings, recipe: Recipe, shape: Shape, is_repeated: bool) -> str | None:
-    """Name the loaded method that would search dense host rows in one brief call, if there is one."""
-    metric, least, best = recipe.metric, _SLIGHT / (3 if is_repeated else 1.5 if shape.features <= 4 else 1), None
-    if settings.kernels not in ("auto", "numba") or recipe.algorithm == "kd_tree":
-        return None
-    for method in ("direct", "skim") if shape.features > 8 and kernels.can_skim("numba", metric) else ("direct",):
-        if ("numba", method, False, False) in HISTORY.loaded:
-            nanoseconds = getattr(costs, method)("numba", False, metric, shape).search
-            least, best = (nanoseconds, method) if nanoseconds < least else (least, best)
-    return best if metric.family in kernels.FAMILIES["numba"] else None
-
-
-def sifter(x: Array, metric: Metric, *, copy: bool) -> Sift | None:
-    """Return the tuned loop that checks a matrix, if that is loaded and can serve."""
-    if type(x) is not np.ndarray or x.size < 1 << 13 or not HISTORY.has_numba or get_config().kernels == "portable":
-        return None
-    fits = (x.flags.c_contiguous or (copy and x.flags.f_contiguous)) and x.dtype.isnative and sys.byteorder == "little"
-    return kernels.load("numba").sift if fits and metric.family in kernels.FAMILIES["numba"] else None
-
-
 def direct_job(settings: Settings, kind: Kind, metric: Metric, shape: Shape) -> Job:
     """Choose the kernel that computes every pair's key."""
     return choose(settings, kind, Recipe(metric, "brute"), shape._replace(k=shape.rows), Outlook()).job
@@ -281,17 +184,3 @@ def make_job(
     useful = 1 + int(nanoseconds // 800_000) if kind.is_threaded else 1
     pace = nanoseconds / max(1, shape.rows * shape.queries) if shape else 0.0
     return Job(kernels.load(kernel), k, min(settings.threads, useful) if useful > 1 else 1, memory, kind.is_gpu, pace)
-
-
-def describe(choice: Choice, shape: Shape, recipe: Recipe) -> Plan:
-    job, why = choice.job, choice.why
-    count = max(1, min(shape.queries, tiles.batch(job, shape, choice.method)))
-    if job.kernel.NAME == "numba":
-        why += f" ({job.kernel.ROUTE})"
-    method, precision = METHODS[choice.method]
-    if choice.method == "tree":
-        return Plan("kd_tree", method, job.kernel.NAME, precision, (count, recipe.leaf_size), job.threads, why)
-    screened = tiles.fused if job.is_fused else tiles.staged
-    cutter = screened if choice.precisions else tiles.scanned if job.scans(recipe.metric) else tiles.direct
-    cut = cutter(job, shape.rows, count, shape.features)
-    return Plan("brute", method, job.kernel.NAME, precision or choice.precisions[0], cut[:2], job.threads, why)

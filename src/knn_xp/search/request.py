@@ -1,7 +1,7 @@
 """A search that has been checked and planned, and its run through batches of queries."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from .. import progress
 from ..arrays import HOST, Array, Kind, namespace, ops
@@ -19,6 +19,14 @@ class Neighbors(NamedTuple):
 
     distances: Array
     indices: Array
+
+
+#: Makes arrays with a row for each query out of some queries' neighbours.
+Reduce: TypeAlias = Callable[[Neighbors], Sequence[Array]]
+
+
+def unreduced(found: Neighbors) -> Neighbors:
+    return found
 
 
 def check_k(k: int | None, eligible: int, without_self: bool, owner: str) -> int:
@@ -80,7 +88,7 @@ class Request(NamedTuple):
         progress.begin_batch(0)
 
     def neighbors(self) -> Neighbors:
-        return Neighbors(*map(self.kind.adopt, self.collect(tuple)))
+        return Neighbors(*map(self.kind.adopt, self.collect()))
 
     def deliver(self, result: Array, convert: Callable[[Array], Array] | None = None) -> Array:
         """Hand over one of the arrays from `collect`, as the caller's kind or as `convert` makes it."""
@@ -104,9 +112,7 @@ class Request(NamedTuple):
         shape = 0, self.searcher.shape.k - (self.queries is None and not self.with_self)
         return Neighbors(*(xp.empty(shape, dtype=dtype, device=device) for dtype in (xp.float64, xp.int64)))
 
-    def collect(
-        self, reduce: Callable[[Neighbors], Sequence[Array]], width: int = 0, whole: bool = False
-    ) -> list[Array]:
+    def collect(self, reduce: Reduce = unreduced, width: int = 0, whole: bool = False) -> list[Array]:
         """Stack the arrays that `reduce` makes of each piece's neighbours, or of the `whole` at once.
 
         `width` is the number of values that it makes for each query, where that may be many more than k.
@@ -114,7 +120,7 @@ class Request(NamedTuple):
         working, home = self.searcher.kind, self.home
         with self.kind.active(), working.active():
             if whole:
-                found = Neighbors(*map(working.adopt, self.collect(tuple)))
+                found = Neighbors(*map(working.adopt, self.collect()))
                 return [home.adopt(part) for part in reduce(found)]
             if not self.size:
                 return [home.adopt(part) for part in reduce(self._nothing())]
@@ -140,7 +146,7 @@ class Request(NamedTuple):
                 return
             if (
                 not results
-                and reduce is tuple
+                and reduce is unreduced
                 and own is None
                 and keys.shape[0] == self.size
                 and home is HOST is searcher.kind

@@ -9,7 +9,8 @@ from ..kernels.protocol import Pairs
 from ..threads import serial_blas, spans
 from . import direct, tiles, trees, widen
 from .corpus import Corpus
-from .plan import HISTORY, Choice
+from .history import HISTORY
+from .plan import Choice
 
 
 class Route(NamedTuple):
@@ -34,7 +35,7 @@ class Route(NamedTuple):
 
     def nearest(self, queries: Array) -> tuple[Array, Array]:
         """Return the keys of each query's k nearest rows, and their places in the corpus's array."""
-        HISTORY.note(self.choice)
+        HISTORY.note(self.choice.job.kernel, self.choice.needs, self.choice.loss)
         if self.choice.method != "skim":  # that method sees for itself whether there is any need
             self.corpus.vet()
         with self.own_threads(queries.shape[0]):
@@ -47,7 +48,7 @@ class Route(NamedTuple):
     def within(self, queries: Array, limits: Array) -> Iterator[Pairs]:
         """Yield, on this thread, all pairs whose keys are within their query's limit, and perhaps a few more."""
         job, corpus = self.choice.job, self.corpus
-        HISTORY.note(self.choice)
+        HISTORY.note(self.choice.job.kernel, self.choice.needs, self.choice.loss)
         if self.choice.method == "tree":
             return trees.within(job, corpus, queries, limits, self.leaf_size)
         return self._screened(queries, limits) if self.choice.precisions else self._direct(queries, limits)

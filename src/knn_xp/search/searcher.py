@@ -6,13 +6,14 @@ from functools import partial
 from typing import cast
 
 from .. import progress
-from ..arrays import Array, kind_of, ops, vetting
+from ..arrays import Array, kind_of, ops
 from ..threads import ahead, spans
-from . import order, plan, stored, tiles
+from . import admit, order, plan, stored, tiles
 from .costs import Shape
+from .explain import Plan, describe
 from .lookup import Lookup, Terms
 from .parts import Part, Snapshot
-from .plan import Outlook, Plan
+from .plan import Outlook
 
 
 class Searcher:
@@ -80,8 +81,7 @@ class Searcher:
                     lookup.route.prepare()
 
     def adopt(self, queries: Array) -> Array:
-        queries = self.terms.kind.adopt(queries)
-        return vetting.packed(queries, plan.sifter(queries, self.metric, copy=True))
+        return admit.packed(self.terms.kind.adopt(queries), self.metric)
 
     def own_keys(self, queries: Array, own: Array) -> Array:
         """Return the key between each query and itself."""
@@ -115,4 +115,4 @@ class Searcher:
     def explain(self) -> Plan:
         notes = ["; the rows are read and encoded in blocks"] * bool(self._streams)
         notes += [f"; this is the largest of {len(self.snapshot.parts)} parts"] * (len(self.snapshot.parts) > 1)
-        return plan.describe(self.choice._replace(why=self.choice.why + "".join(notes)), self.shape, self.terms.recipe)
+        return describe(self.choice._replace(why=self.choice.why + "".join(notes)), self.shape, self.terms.recipe)

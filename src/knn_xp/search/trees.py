@@ -82,15 +82,18 @@ def dimensions(job: Job, corpus: Corpus) -> float:
     """Measure how many dimensions the rows fill: those at which a tree of a sample would be as slow as it is."""
     if corpus.dimensions is None:
         corpus.vet()
-        ids = corpus.ids_at(ops.scattered(corpus.size, min(corpus.size, costs.PROBE_ROWS), corpus.rows))
-        rows = ops.take(corpus.rows, job.kernel.first_copies(corpus.rows, ids, 1))  # copies would seem to fill none
-        size = rows.shape[0]
-        sample = Corpus(rows, corpus.metric).walked(job)
-        # Each query walks alone, so that what it tries tells of the rows and not of its packet.
-        tree = job.kernel.build_tree(sample.metric, sample.rows, None, max(0, (size // 8).bit_length() - 1), 1)
-        queries = spans(min(size, costs.PROBE_QUERIES), 1)
-        tried = [
-            job.kernel.tree_nearest(sample.metric, tree, sample.rows[at, :], min(4, size), 1, 0).tried for at in queries
-        ]
-        corpus.dimensions = min(sample.features, costs.dimensions(size, sum(tried) / len(tried)))
+        # A small sample is enough to show that wide rows fill too many.
+        rough = _dimensions(job, corpus, costs.PROBE_ROWS // 8) if corpus.features > 16 else 0
+        corpus.dimensions = corpus.features if rough > 10 else _dimensions(job, corpus, costs.PROBE_ROWS)
     return corpus.dimensions
+
+
+def _dimensions(job: Job, corpus: Corpus, most: int) -> float:
+    ids = corpus.ids_at(ops.scattered(corpus.size, min(corpus.size, most), corpus.rows))
+    rows = ops.take(corpus.rows, job.kernel.first_copies(corpus.rows, ids, 1))  # copies would seem to fill none
+    sample, size = Corpus(rows, corpus.metric).walked(job), rows.shape[0]
+    # Each query walks alone, so that what it tries tells of the rows and not of its packet.
+    tree = job.kernel.build_tree(sample.metric, sample.rows, None, max(0, (size // 8).bit_length() - 1), 1)
+    queries = [sample.rows[at, :] for at in spans(min(size, costs.PROBE_QUERIES), 1)]
+    tried = [job.kernel.tree_nearest(sample.metric, tree, query, min(4, size), 1, 0).tried for query in queries]
+    return min(sample.features, costs.dimensions(size, sum(tried) / len(tried)))

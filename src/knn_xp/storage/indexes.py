@@ -8,8 +8,9 @@ from ..arrays import BFLOAT16, Kind, kind_of, ops, to_host
 from ..arrays.kinds import SPARSE
 from ..arrays.sparse import SparseRows, is_scipy
 from ..search import stored
-from ..search.index import Index, make_recipe
+from ..search.index import Index
 from ..search.parts import Part, Snapshot
+from ..search.recipe import make_recipe
 from .container import Blocks, DamagedError
 from .values import Reader, Writer
 

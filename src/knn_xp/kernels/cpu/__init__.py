@@ -184,6 +184,9 @@ def nearest(
     found: Found,
 ) -> None:
     """Fill `found` from the codes from `start` on. This fuses all that `search.staged` does with `screen`."""
-    held, bench = tallies.prepare(*found.ids.shape, schedule.room), make_bench(metric, rows.shape[1], most=31)
+    held, bench = (
+        tallies.prepare(len(queries), found.ids.shape[1], schedule.room),
+        make_bench(metric, rows.shape[1], most=31),
+    )
     sides = describe(queries), describe(rows), _words(query_codes), _words(codes), _probes(query_codes)
     tallies.nearest(bench, frame.unit, *sides, schedule, *held, found, start, _power(metric))

@@ -68,7 +68,7 @@ def make_bench(metric: Metric, features: int, *, across: bool = False, spare: in
         vectors = buffers[WEIGHTS * width : FOLDS * width].reshape(3, -1, lanes)
         vectors[:, :features] = np.array([metric.weights, metric.factors, metric.centre])[..., None] if weighted else 1
     lists = range(keys, keys + 4 * step, step)
-    return Bench(family, weighted, metric.parameter, features, across, width, slots * lanes, *lists, buffers)  # type: ignore[call-arg, arg-type]
+    return Bench(family, weighted, metric.parameter, features, across, width, slots * lanes, *lists, buffers)  # type: ignore[call-arg]
 
 
 @inline

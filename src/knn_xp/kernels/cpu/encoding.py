@@ -93,7 +93,7 @@ def _measure(bench: Bench, frame: Placement, rounding: Rounding, limit: float, c
 
 @inline
 def _round(bench: Bench, frame: Placement, codes: Words, row: int) -> None:
-    """Store a point's code. List its squared length in steps, and its squared error, as the bench's lengths and keys."""
+    """Store a point's code. List as the bench's lengths its squared steps, and as its keys its squared error."""
     steps, errors, scale = splat(np.int32(0), LANES), splat(np.float32(0), LANES), codes.scales[np.uintp(row)]
     start, inverse = row * codes.values.shape[1], np.float32(1) / scale
     for at in range(0, bench.width, LANES):
@@ -143,7 +143,7 @@ def encode(
         for at in range(0, count, LANES):
             wild = ~_measure(bench, frame, rounding, limit, codes, at, count) & first_lanes(count - at)
             while wild:
-                row, wild = at + np.intp(trailing_zeros(wild)), wild & wild - 1
+                row, wild = at + int(trailing_zeros(wild)), wild & wild - 1
                 for column in range(row * width, (row + 1) * width, LANES):
                     store(frame.points, column, splat(np.float32(0), LANES))
         for row in range(count):

@@ -170,7 +170,8 @@ def apart(bench: Bench, value: float) -> float:
 def pair_keys(
     bench: Bench, queries: Rows, rows: Rows, query_ids: np.ndarray, row_ids: np.ndarray, out: np.ndarray
 ) -> None:
-    start, ahead = np.intp(0), rows_ahead(rows)
+    start: Any = np.intp(0)
+    ahead = rows_ahead(rows)
     for stop in range(1, len(out) + 1):
         if stop == len(out) or query_ids[stop] != query_ids[start]:
             prefetch_row(rows, np.intp(row_ids[min(stop + ahead, len(out) - 1)]))

@@ -164,7 +164,7 @@ def ranked(column: np.ndarray, start: int, stop: int, rank: int, spare: np.ndarr
 
 @routine
 def ceiling(values: np.ndarray, start: int, count: int, k: int, spare: np.ndarray) -> Any:
-    """Return at little cost a value that k of these do not exceed, or infinity. It is the k-th of some groups' minima."""
+    """Return a value that k of these do not exceed: the k-th of some groups' minima, or infinity for too few."""
     groups = 3 * k // 2 + LANES - 1 & -LANES
     whole = start + count // groups * groups
     if count < 2 * groups:

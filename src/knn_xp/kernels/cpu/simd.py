@@ -334,7 +334,7 @@ def prefetch(typing: Any, address: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def turn(typing: Any, source: Any, start: Any, step: Any, target: Any, place: Any, stride: Any, size: Any) -> Any:
-    """Copy 8 x 8 values of `size` bytes, whose rows lie `step` apart, so that the columns become rows `stride` apart."""
+    """Copy 8 x 8 values of `size` bytes, whose rows lie `step` apart, so that columns become rows `stride` apart."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kind = ir.VectorType(ir.IntType(8 * size.literal_value), 8)

@@ -54,7 +54,7 @@ def _eight(bench: Bench, how: int, weighted: bool, a: int, b: int, at: int, gap:
 @inline
 def _fill(bench: Bench, how: int, weighted: bool, a: int, step: int, b: int, count: int, out: int) -> None:
     buffers, folds = bench.buffers, FOLDS * bench.width
-    gap = max(LANES, 1 << 61 - np.intp(leading_zeros(np.uint64(bench.width - 1))))  # an eighth of the padded width
+    gap: Any = max(LANES, 1 << 61 - np.intp(leading_zeros(np.uint64(bench.width - 1))))  # an eighth of the padded width
     for slot in range(slots_for(bench, count)):
         at = gap
         while True:

@@ -1,7 +1,7 @@
 """Encode rows, and screen them by a matrix product."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...arrays import Array, Kind, namespace, ops
 from ...metrics import Spatial
@@ -182,7 +182,9 @@ def tile(queries: Codes, rows: Codes, span: slice, group: int, table: Array) -> 
     return Tile(queries, rows, span, table, minima, _greatest(rows.errors[span], minima.shape[1]))
 
 
-def near(metric: Spatial, queries: Codes, rows: Codes, radius: Array, room: int) -> Iterator[tuple[Array, Array]]:
+def near(
+    metric: Spatial, queries: Codes, rows: Codes, radius: Array, room: int, screen: Any = screen
+) -> Iterator[tuple[Array, Array]]:
     """Yield the queries and positions of all pairs within the query's `radius`, and of a few more, in `room` bytes."""
     for span in spans(rows.norms.shape[0], max(1, room // (8 * queries.size * GROUP)) * GROUP):
         for owners, positions, _ in screen(metric, queries, rows, span, 16, 0).passing(radius, room // 4):
