@@ -117,19 +117,20 @@ def report(draws, folder):
     from matplotlib.figure import Figure
 
     lines = [
-        "| seed | jobs | most work | geometric mean | least | tenth percentile | median | greatest | behind "
-        "| over 10 ms behind |",
+        "| seed | jobs | geometric mean | that of jobs on which the peer takes 1 ms or more | least | tenth percentile "
+        "| median | greatest | behind | over 10 ms behind |",
         "|---" * 10 + "|",
     ]
     figure = Figure(figsize=(8, 4.5), layout="constrained")
     axes = figure.subplots()
-    for seed, (most_work, rows) in draws.items():
+    for seed, (_, rows) in draws.items():
         ratios = list(map(_ratio, rows))
         spread = " | ".join(f"{value:.2f}x" for value in np.percentile(ratios, [0, 10, 50, 100]))
         behind = [sum(row["seconds"] > row["peer_seconds"] + slack for row in rows) for slack in (0, 0.01)]
         mean = statistics.geometric_mean(ratios)
+        longer = statistics.geometric_mean([_ratio(row) for row in rows if row["peer_seconds"] >= 1e-3] or [math.nan])
         lines.append(
-            f"| {seed} | {len(rows)} | {most_work:.0e} | **{mean:.2f}x** | {spread} | {behind[0]} | {behind[1]} |"
+            f"| {seed} | {len(rows)} | **{mean:.2f}x** | {longer:.2f}x | {spread} | {behind[0]} | {behind[1]} |"
         )
         axes.plot([row["peer_seconds"] for row in rows], ratios, ".", label=f"seed {seed}")
     lines += [
