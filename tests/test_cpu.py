@@ -1,13 +1,17 @@
 """The loops that only the CPU's kernels have, each against plain NumPy."""
 
+import pickle
+
 import numpy as np
 import oracle
 import pytest
 import samples
+import torch
 from forcing import preferring
 
 import knn_xp
 from knn_xp.kernels import cpu, portable
+from knn_xp.kernels.protocol import Pairs
 from knn_xp.metrics import make_metric
 from knn_xp.search import history
 
@@ -145,3 +149,54 @@ def test_small_jobs_wait_for_kernels_only_once_they_have_lost_enough(monkeypatch
     for _ in range(2):
         np.testing.assert_array_equal(index.search(Q), expected)
     assert "too small for codes" in index.explain(Q).why
+
+
+LAYOUTS = {
+    "columns": np.asfortranarray,
+    "swapped bytes": lambda X: X.astype(X.dtype.newbyteorder()),
+}
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS, "every other column", "columns reversed"])
+@pytest.mark.parametrize("kernels", ["portable", "numba"])
+def test_a_small_memory_map_in_any_layout(rng, tmp_path, layout, kernels):
+    np.save(tmp_path / "rows.npy", LAYOUTS.get(layout, np.asarray)(rng.random((3000, 20))))
+    step = {"every other column": 2, "columns reversed": -1}.get(layout, 1)
+    X = np.load(tmp_path / "rows.npy", mmap_mode="r")[:, ::step]
+    Q = rng.random((5, X.shape[1]))
+    with knn_xp.config(kernels=kernels):
+        index = knn_xp.Index(X)
+        for found in (index.search(Q), pickle.loads(pickle.dumps(index)).search(Q), knn_xp.kneighbors(X, 5, Q)):
+            np.testing.assert_array_equal(found, oracle.search(X, 5, Q))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_half_floats_that_are_not_finite_stay_so(dtype, value):
+    X = torch.ones(9000, 64, dtype=dtype)
+    X[777, 3] = value
+    with knn_xp.config(kernels="numba"), preferring("skim"):
+        with pytest.raises(ValueError, match="row 777, column 3"):
+            knn_xp.kneighbors(X, 3, X[:1])
+        rows = torch.tensor([[1, 1], [0, np.nan], [5, 5]], dtype=dtype)
+        assert knn_xp.kneighbors(rows, 3, [[0, 0]], metric="nan_euclidean").indices.tolist() == [[1, 0, 2]]
+
+
+def test_pairs_keep_ids_past_31_bits():
+    chunk = Pairs(np.array([0, 0, 0]), np.array([2**31 + 5, 7, 2**40]), np.array([1.0, 2.0, 0.0]))
+    assert cpu.sort_pairs([chunk], 1)[0].ids.tolist() == [2**40, 2**31 + 5, 7]
+
+
+def test_one_job_means_one_thread(monkeypatch, rng):
+    X = np.asfortranarray(rng.random((20_000, 64)))
+    monkeypatch.setattr("knn_xp.threads._shared.pool", None)
+    with knn_xp.config(kernels="numba"), preferring("screen"):
+        found = knn_xp.NearestNeighbors(n_jobs=1, metric="inner_product").fit(X).kneighbors(X[:9000].copy("F"))
+    np.testing.assert_array_equal(found.indices[:3], oracle.search(X, 5, X[:3], "inner_product")[1])
+
+
+def test_explaining_leaves_the_plan_as_it_is(rng):
+    index, Q = knn_xp.Index(rng.random((24_000, 32))), rng.random((4, 32))
+    with knn_xp.config(kernels="numba"):
+        knn_xp.kneighbors(rng.random((24_000, 32)), 5, Q)
+        assert index.explain(Q) == index.explain(Q)

@@ -19,7 +19,7 @@ ROWS = ((300, 0, 2, 1, 397), (2, 3))
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
         Client(local, set_as_default=False) as client,
@@ -115,3 +115,25 @@ def test_shards_stay_put_and_a_killed_worker_loses_nothing(cluster, rng):
         for _ in range(2):
             np.testing.assert_array_equal(index.search(queries, 5), expected)
         killer.join()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+def test_a_row_is_as_far_from_itself_as_in_memory(rng, metric):
+    X = rng.random((40, 3))
+    graphs = [
+        knn_xp.kneighbors_graph(rows, 2, mode="distance", metric=metric, include_self=True).toarray()
+        for rows in (X, da.from_array(X, chunks=(15, 3)))
+    ]
+    np.testing.assert_array_equal(*graphs)
+
+
+def test_a_lazy_search_keeps_the_mask_that_it_was_given(rng):
+    X, mask = rng.random((40, 3)), np.arange(40) < 20
+    found = knn_xp.Index(X).search(da.from_array(X), 1, mask=mask)
+    mask[:] = ~mask
+    assert found.indices.compute().max() < 20
+
+
+def test_an_error_names_the_chunk():
+    with pytest.raises(ValueError, match=r"chunk 1 .* NaN in row 2"):
+        knn_xp.Index(da.from_array(np.where(np.arange(8) == 6, np.nan, 1.0)[:, None], chunks=(4, 1)))

@@ -1,5 +1,7 @@
 """Data as users hold it, and errors that name their cause."""
 
+import inspect
+
 import array_api_strict as strict
 import numpy as np
 import oracle
@@ -169,3 +171,28 @@ def test_errors_name_their_cause(arguments, message):
 def test_too_many_rows_are_refused_at_once():
     with pytest.raises(ValueError, match="at most"):
         knn_xp.Index(np.broadcast_to(np.float32(0), (2**31, 1)))
+
+
+def test_p_alone_chooses_the_norm():
+    X, Q = [[3.0, 4.0]], [[0.0, 0.0]]
+    found = knn_xp.kneighbors(X, 1, Q, p=1), knn_xp.Index(X, p=1).search(Q, 1)
+    assert [each.distances.item() for each in found] == [7, 7] == [knn_xp.pairwise_distances(X, Q, p=1).item()] * 2
+
+
+@pytest.mark.parametrize(
+    ("call", "hint"),
+    [
+        (lambda X: knn_xp.kneighbors(X, X, 2), "The order is"),
+        (lambda X: knn_xp.Index(X).search(2), "If that is k"),
+        (lambda X: knn_xp.Index(X, "precomputed"), "Only the estimators"),
+        (lambda X: knn_xp.save("index.npz", knn_xp.Index(X)), r"save\(obj, path\)"),
+        (lambda X: knn_xp.save(knn_xp.Index(X), "missing/index.npz"), "there is no folder"),
+    ],
+)
+def test_a_slip_in_a_call_gets_a_hint(call, hint):
+    with pytest.raises((TypeError, ValueError, FileNotFoundError), match=hint):
+        call(np.eye(6))
+
+
+def test_tools_see_the_parameters_of_an_index():
+    assert list(inspect.signature(knn_xp.Index).parameters)[:3] == ["X", "metric", "algorithm"]

@@ -63,7 +63,7 @@ class Kind(NamedTuple):
     device: Any
 
     def __str__(self) -> str:
-        return f"{self.library} on {self.place}"
+        return f"{self.library} on {self.place}" if self.is_dense else "sparse rows"
 
     @property
     def place(self) -> str:

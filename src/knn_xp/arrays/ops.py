@@ -76,7 +76,7 @@ def take(x: Array, indices: Array) -> Array:
     """Index the first axis of `x` with an array of any shape, whose entries are not negative."""
     library = library_of(x)
     if library == "numpy":
-        return x.take(indices, axis=0)
+        return x.take(indices, axis=0) if x.flags.c_contiguous else x[indices]  # take would first copy all of x
     if library == "torch" and str(x.dtype) in ("torch.uint16", "torch.uint32", "torch.uint64"):
         return x.view(getattr(namespace(x), str(x.dtype)[7:]))[indices].view(x.dtype)  # few kernels take these types
     if library != "array_api_strict":

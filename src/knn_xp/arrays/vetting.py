@@ -29,13 +29,13 @@ def is_packed(x: Array) -> bool:
     return library != "cupy" or x.flags.c_contiguous
 
 
-def packed(x: Array, sift: Sift | None = None) -> Array:
+def packed(x: Array, sift: Sift | None = None, threads: int = 1) -> Array:
     """Return `x`, or a copy if the kernels cannot read it in place."""
     if is_packed(x):
         return x
     copy = _blank(x)
     blocks = spans(x.shape[0], max(128, 2 * _BLOCK // (x.shape[1] * ops.itemsize(x))) if sift else x.shape[0])
-    run(lambda span: (sift or _copy_rows)(x, span, copy[span, :]), blocks, get_config().threads)
+    run(lambda span: (sift or _copy_rows)(x, span, copy[span, :]), blocks, threads)
     return copy
 
 

@@ -64,7 +64,8 @@ def obstacle(name: str, kind: Kind, metric: Metric, features: int) -> str | None
     if name in ("portable", "sparse"):
         return None
     if metric.family not in FAMILIES[name]:
-        return f"{name.title()} has no kernel for {metric.name} distances"
+        power = f" with p = {metric.parameter:g}" if metric.name == "minkowski" else ""
+        return f"{name.title()} has no kernel for {metric.name} distances{power}"
     if name == "numba":
         return None if kind.library == "numpy" else f"Numba's kernels do not run on {kind}"
     if features > _TRITON_FEATURES:

@@ -43,6 +43,8 @@ def make_metric(name: Any, p: Any = 2, params: Any = None, features: int = 0) ->
         raise TypeError(f"metric_params must be a dict or None; got {params!r}.")
     if callable(name):
         return Custom(function=name, params=dict(params or {}))
+    if isinstance(name, str) and name == "precomputed":
+        raise ValueError("Only the estimators, such as NearestNeighbors, take metric='precomputed'.")
     check_choice("metric, unless a callable,", name, NAMES)
     params = {key: value for key, value in (params or {}).items() if value is not None}
     if name == "pyfunc":

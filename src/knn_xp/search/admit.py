@@ -28,5 +28,5 @@ def vetted(x: Array, name: str, metric: Metric, *, copy: bool = False, are_queri
     return x
 
 
-def packed(x: Array, metric: Metric) -> Array:
-    return x if vetting.is_packed(x) else vetting.packed(x, _sift(x, metric, True))
+def packed(x: Array, metric: Metric, threads: int = 1) -> Array:
+    return x if vetting.is_packed(x) else vetting.packed(x, _sift(x, metric, True), threads)

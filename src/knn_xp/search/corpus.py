@@ -10,7 +10,6 @@ from ..kernels.bounds import PAD, Codes, Frame, unit_for
 from ..kernels.protocol import Tree
 from ..metrics import Metric, Norm, Spatial
 from ..metrics.minkowski import SquaredEuclidean
-from ..settings import get_config
 from ..threads import run, spans
 from .tiles import Job
 
@@ -77,13 +76,15 @@ class Corpus:
 
     @cached_property
     def spatial(self) -> Spatial:
-        metric, step = cast(Spatial, self.metric), (1 << 25 if kind_of(self.rows).is_gpu else 1 << 17) // self.features
+        return self._spatial(1)
+
+    def _spatial(self, threads: int) -> Spatial:
+        step = (1 << 25 if kind_of(self.rows).is_gpu else 1 << 17) // self.features
 
         def over_blocks(measure: Callable[[Array], float]) -> list[float]:
-            threads = get_config().threads if kind_of(self.rows).is_threaded else 1
             return run(lambda span: measure(ops.as_float64(self.block(span))), spans(self.size, step), threads)
 
-        return metric.among(self.sample, over_blocks)
+        return cast(Spatial, self.metric).among(self.sample, over_blocks)
 
     @cached_property
     def frame(self) -> Frame:
@@ -111,6 +112,7 @@ class Corpus:
 
     def codes(self, job: Job, precision: str) -> Codes:
         def make() -> Codes:
+            self.spatial = vars(self).get("spatial") or self._spatial(job.threads)
             return self._encode(job, self.spatial, precision, self.rows, self.code_ids(), job.threads)
 
         return self._once("screen", job, precision, make)

@@ -69,10 +69,13 @@ def _blocks(x: Any) -> list[Any]:
     return list(x.rechunk({1: -1}).to_delayed().ravel())
 
 
-def _build(rows: Array, recipe: Recipe, device: Any) -> Index | None:
+def _build(rows: Array, recipe: Recipe, device: Any, number: int) -> Index | None:
     if not rows.shape[0]:
         return None
-    index = Index._of(rows, intake.as_rows(rows), recipe, copy=True, device=device)
+    try:
+        index = Index._of(rows, intake.as_rows(rows), recipe, copy=True, device=device)
+    except ValueError as error:
+        raise ValueError(f"In chunk {number} of the rows, and counting from its start: {error}") from None
     index._prepare()
     return index
 
@@ -91,13 +94,17 @@ def _search(index: Index, queries: Array, k: int, first: int, mask: Array | None
     return index._kind.adopt(keys), index._kind.adopt(ids + first)
 
 
-def _merge(metric: Metric, k: int, first: int | None, with_self: bool, reduce: Any, *found: Any) -> list[Array]:
+def _merge(metric: Metric, k: int, first: int | None, selves: Array | None, reduce: Any, *found: Any) -> list[Array]:
+    """Queries that are the rows from `first` leave themselves out, or if they are given as `selves` come first."""
     kind = kind_of(found[0][0])
     working = kind.working()
     with kind.active():
         keys, ids = order.merge([(working.adopt(keys), working.adopt(ids)) for keys, ids in found], k)
         own = None if first is None else ops.arange(ids.shape[0], ids) + first
-        parts = reduce(finished(metric, keys, ids, own, keys[:, 0] * 0.0 if with_self else None))
+        if selves is not None:
+            rows, places = working.adopt(selves), ops.arange(ids.shape[0], ids)
+            selves = portable.pair_keys(metric.on(working), rows, rows, places, places, 1 << 24)
+        parts = reduce(finished(metric, keys, ids, own, selves))
         return [kind.adopt(part) for part in parts]
 
 
@@ -140,7 +147,7 @@ class DaskRequest(NamedTuple):
                 _task(_search, shard.index, block, min(self.k, size), shard.first, mask)
                 for shard, mask, size in self.shards
             ]
-            merged.append(_task(_merge, metric, self.k, first, self.with_self, reducer, *found))
+            merged.append(_task(_merge, metric, self.k, first, block if self.with_self else None, reducer, *found))
         if not self.is_lazy:
             return [kind_of(side[0]).xp.concat(side) for side in zip(*dask.compute(*merged), strict=True)]
         return [
@@ -166,7 +173,7 @@ def _request(
 ) -> DaskRequest:
     sizes = [(shard, None, shard.size) for shard in shards]
     if mask is not None:
-        mask = to_host(intake.as_mask(mask, index._issued))
+        mask = to_host(intake.as_mask(mask, index._issued)).copy()  # the search may run much later
         masks = [mask[shard.first : shard.first + shard.size] for shard in shards]
         sizes = [(shard, part, int(part.sum())) for shard, part in zip(shards, masks, strict=True) if part.any()]
     wanted = check_k(k, sum(size for _, _, size in sizes), queries is None and not with_self, owner)
@@ -214,7 +221,7 @@ class DaskIndex(Index):
 
     def _extend(self, blocks: list[Any]) -> None:
         recipe = _once(self._recipe)
-        built = dask.persist(*(_task(_build, block, recipe, self._place) for block in blocks))
+        built = dask.persist(*(_task(_build, block, recipe, self._place, at) for at, block in enumerate(blocks)))
         shards, first = list(self._shards), self._issued
         for index, size in zip(built, dask.compute(*(_task(_size, index) for index in built)), strict=True):
             shards += [Shard(index, first, size)] * bool(size)

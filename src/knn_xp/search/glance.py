@@ -11,7 +11,7 @@ from ..metrics import Metric
 from ..settings import get_config
 from . import admit, costs, order
 from .explain import METHODS, Plan
-from .history import HISTORY
+from .history import HISTORY, numba_needs
 from .parts import Part, Snapshot
 from .recipe import Recipe
 from .request import Neighbors, Reduce, finished, unreduced
@@ -45,10 +45,9 @@ class Glance(NamedTuple):
             return None
         # Codes or a tree win sooner if they will be used again, and a tree with few features.
         least, best = _SLIGHT / (3 if part.is_searched else 1.5 if features <= 4 else 1), None
-        shape, part.is_searched = costs.Shape(part.size, count, features, k), True
-        is_tuned = metric.family in kernels.FAMILIES["numba"]
+        shape, is_tuned = costs.Shape(part.size, count, features, k), metric.family in kernels.FAMILIES["numba"]
         for method in ("direct", "skim") if features > 8 and kernels.can_skim("numba", metric) else ("direct",):
-            if is_tuned and ("numba", method, False, False) in HISTORY.loaded:
+            if is_tuned and numba_needs(method) in HISTORY.loaded:
                 nanoseconds = getattr(costs, method)("numba", False, metric, shape).search
                 least, best = (nanoseconds, method) if nanoseconds < least else (least, best)
         if best is not None:
@@ -60,6 +59,7 @@ class Glance(NamedTuple):
 
     def keys(self) -> tuple[Array, Array]:
         kernel, queries = kernels.load(self.kernel), admit.packed(self.queries, self.metric)
+        self.part.is_searched = True
         if self.kernel == "portable":
             HISTORY.note(kernel, None, _CALLS * (self.metric.family in kernels.FAMILIES["numba"]))
             table = kernel.block_keys(self.metric, queries, self.part.rows, 1 << 21)

@@ -12,6 +12,11 @@ from ..kernels.protocol import Kernel
 LARGE, LONG = 15 * 10**6, 2 * 10**9
 
 
+def numba_needs(method: str, by_radius: bool = False, variant: Hashable = False) -> Hashable:
+    """Name the code for one of Numba's methods. Each `variant` of it compiles afresh."""
+    return "numba", method, by_radius, variant
+
+
 class History:
     def __init__(self) -> None:
         #: Names the tuned code that costs no more wait. None stands for the portable kernels.

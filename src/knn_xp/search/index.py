@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import wraps
 from importlib import import_module
 from typing import Any, Self
 
@@ -35,7 +36,8 @@ class Index:
     X : array, frame, list, SciPy sparse matrix or Dask array, rows x features
         Any real dtype. A torch or CuPy array stays on its device.
     metric : str or callable
-        One of the names in the manual's page on metrics, or a function of two rows.
+        One of the names in the manual's page on metrics, or a function of two rows. With p = 2, the default is
+        Euclidean.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}
         Never changes the answer. "ball_tree" is served as "auto" is.
     p : float
@@ -62,13 +64,10 @@ class Index:
 
     _last: tuple[Any, Any] = None, None
 
-    def __new__(cls, X: Any = None, *args: Any, **kwargs: Any) -> Self:
-        return super().__new__(import_module(".distributed", __package__).DaskIndex if intake.is_dask(X) else cls)
-
     def __init__(
         self,
         X: Any,
-        metric: str | Callable[..., float] = "euclidean",
+        metric: str | Callable[..., float] = "minkowski",
         algorithm: str = "auto",
         *,
         p: float = 2,
@@ -80,6 +79,10 @@ class Index:
         rows = intake.as_rows(X)
         self._build(X, rows, make_recipe(metric, algorithm, p, metric_params, leaf_size, rows.shape[1]), copy, device)
         self._prepare()
+
+    @wraps(__init__, assigned=())  # so that tools show the parameters above
+    def __new__(cls, X: Any = None, *args: Any, **kwargs: Any) -> Self:
+        return super().__new__(import_module(".distributed", __package__).DaskIndex if intake.is_dask(X) else cls)
 
     @classmethod
     def _of(cls, X: Any, rows: Array, recipe: Recipe, copy: bool, device: Any = None) -> Self:
@@ -199,7 +202,7 @@ class Index:
         kind, device = state["kind"], state["device"]
         device = None if device is None or device.is_host else device
         with kind.active():
-            rows = state["rows"] if device else kind.working().adopt(state["rows"])
+            rows = state["rows"] if device else vetting.packed(kind.working().adopt(state["rows"]))
             ids = None if state["ids"] is None else kind_of(rows).dense.adopt(state["ids"])
         is_mapped = device is not None and kind_of(rows).is_host
         part = Part(rows, state["first"], ids, is_mapped=is_mapped)
@@ -269,6 +272,10 @@ class Index:
         return self._request(queries, check_count("k", k)).explain()
 
     def _as_queries(self, queries: Any, name: str, owner: str) -> tuple[Array, Kind]:
+        if isinstance(queries, int | float):
+            raise ValueError(
+                f"{name} must be a 2-D array of rows; got {queries!r}. If that is k or a radius, name it so."
+            )
         intake.check_columns(queries, self._columns, name)
         return intake.as_queries(queries, name, self._kind, self.shape[1], owner)
 

@@ -97,7 +97,7 @@ class Lookup:
         return self.route if thin is None else self._route(thin, self.terms.queries, self.k)
 
     def nearest(self, queries: Array) -> tuple[Array, Array]:
-        corpus, xp = self.route.corpus, namespace(queries)
+        corpus, xp, self.part.is_searched = self.route.corpus, namespace(queries), True
         if corpus.size == self.size:
             keys, places = self._thinnest.nearest(queries)
             return keys, self.part.ids_at(places)

@@ -24,7 +24,7 @@ def kneighbors(
     k: int = 5,
     queries: Any = None,
     *,
-    metric: str | Callable[..., float] = "euclidean",
+    metric: str | Callable[..., float] = "minkowski",
     algorithm: str = "auto",
     p: float = 2,
     metric_params: dict[str, Any] | None = None,
@@ -39,6 +39,8 @@ def kneighbors(
     >>> distances, indices
     (array([[0., 5.]]), array([[0, 1]]))
     """
+    if getattr(k, "ndim", 0) == 2:
+        raise TypeError("k must be an integer; got a matrix. The order is kneighbors(X, k, queries).")
     rows = intake.as_rows(X)
     recipe = make_recipe(metric, algorithm, p, metric_params, leaf_size, rows.shape[1])
     if device is None and _is_likely_skimmed(X, rows, recipe, queries):

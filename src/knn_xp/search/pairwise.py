@@ -22,7 +22,7 @@ TOLERANCE = 1e-10
 def pairwise_distances(
     X: Any,
     Y: Any = None,
-    metric: str | Callable[..., float] = "euclidean",
+    metric: str | Callable[..., float] = "minkowski",
     *,
     p: float = 2,
     metric_params: dict[str, Any] | None = None,
@@ -49,6 +49,7 @@ def pairwise_distances(
         check = partial(vetting.checked, allow_nan=chosen.allows_nan)
         left, largest = check(vetting.packed(working.adopt(left)), "X")
         right, other = (left, 0.0) if Y is None else check(vetting.packed(working.adopt(right)), "Y")
+        chosen.check(other, left.shape[1], "Y")
         chosen.check(max(largest, other), left.shape[1], "X")
         out = ops.empty((left.shape[0], right.shape[0]), working.xp.float64, left)
         pairs = left.shape[0] * right.shape[0]

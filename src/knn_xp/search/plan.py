@@ -10,7 +10,7 @@ from ..metrics import Metric, Spatial
 from ..settings import Settings
 from . import costs
 from .costs import Shape
-from .history import HISTORY, LARGE
+from .history import HISTORY, LARGE, numba_needs
 from .recipe import Recipe
 from .tiles import Job
 
@@ -84,9 +84,8 @@ class _Planner(NamedTuple):
             return None
         if option.kernel == "triton":
             return option.method, metric.family, self.shape.features, by_radius, dtype
-        if option.method == "tree":
-            return option.kernel, option.method, by_radius, dtype
-        return option.kernel, option.method, by_radius, option.method == "screen" and getattr(metric, "power", 2) != 2
+        sums_gaps = option.method == "screen" and getattr(metric, "power", 2) != 2
+        return numba_needs(option.method, by_radius, dtype if option.method == "tree" else sums_gaps)
 
     def usable(self) -> tuple[list[_Option], str, float]:
         """Return the options that the settings allow and that are worth any wait, a word on them, and their loss."""

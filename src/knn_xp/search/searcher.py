@@ -6,7 +6,7 @@ from functools import partial
 from typing import cast
 
 from .. import progress
-from ..arrays import Array, kind_of, ops
+from ..arrays import Array, kind_of, ops, vetting
 from ..threads import ahead, spans
 from . import admit, order, plan, stored, tiles
 from .costs import Shape
@@ -54,7 +54,8 @@ class Searcher:
             features * (8 if features <= 16 else 2 if self.terms.recipe.metric.family in ("squares", "cosine") else 4)
             + 48
         )
-        if self.kind.place == kind_of(part.rows).place and part.size * width <= memory // 2:
+        is_at_hand = self.kind.place == kind_of(part.rows).place and vetting.is_packed(part.rows)
+        if is_at_hand and part.size * width <= memory // 2:
             return 0
         return max(1, min(part.size, memory // (4 * features * ops.itemsize(part.rows) + 2 * width)))
 
@@ -81,7 +82,7 @@ class Searcher:
                     lookup.route.prepare()
 
     def adopt(self, queries: Array) -> Array:
-        return admit.packed(self.terms.kind.adopt(queries), self.metric)
+        return admit.packed(self.terms.kind.adopt(queries), self.metric, self.terms.settings.threads)
 
     def own_keys(self, queries: Array, own: Array) -> Array:
         """Return the key between each query and itself."""

@@ -39,6 +39,8 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
                 return {"index": indexes.encode(value, writer, where)}
         if (encoded := _models().encode(value, writer, where)) is None:
             what = "a callable" if callable(value) else f"of type {type(value).__name__}"
+            if value is obj:
+                raise TypeError(f"save(obj, path) takes an Index, or an estimator or scaler of knn_xp; obj is {what}.")
             raise TypeError(
                 f"{where} is {what}, which cannot be saved, as loading runs no code. Change it, or use pickle."
             )

@@ -58,6 +58,8 @@ def write(path: Any, content: Any, arrays: list[Blocks]) -> None:
     header, target = json.dumps({"format": FORMAT, "content": content}, allow_nan=False), Path(path).resolve()
     if target.exists() and not target.is_file():
         raise ValueError(f"{path} is not a regular file, so it is left as it is. Save to another path.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
     with _replacing(target) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), header)
         for number, (shape, dtype, pieces) in enumerate(arrays):

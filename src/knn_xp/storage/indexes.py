@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import BFLOAT16, Kind, kind_of, ops, to_host
+from ..arrays import BFLOAT16, Kind, kind_of, ops, to_host, vetting
 from ..arrays.kinds import SPARSE
 from ..arrays.sparse import SparseRows, is_scipy
 from ..search import stored
@@ -92,7 +92,8 @@ def decode(body: dict[str, Any], reader: Reader, kind: Kind, mmap: bool) -> Inde
     with kind.active():
         first = 0 if ids is None or not size else int(ids[0])
         ids = None if ids is None else working.dense.adopt(ids)
-        part = Part(working.adopt(rows), first, ids, is_mapped=mmap and working.library == "numpy")
+        rows, is_mapped = working.adopt(rows), mmap and working.library == "numpy"
+        part = Part(rows if is_mapped else vetting.packed(rows), first, ids, is_mapped=is_mapped)
     part.stored = saved["cache"] if working.library == "numpy" else None
     index = Index.__new__(Index)
     index._hold(Snapshot((part,), (size,), issued), kind, recipe, saved["columns"], None)

@@ -9,7 +9,7 @@ from ...arrays import Kind, ops
 from ...metrics import Metric, Spatial
 from .. import FAMILIES, bounds, portable
 from ..bounds import Codes, Frame
-from ..protocol import Found, Pairs, Schedule
+from ..protocol import NO_ROW, Found, Pairs, Schedule
 from . import (
     encoding,
     growing,
@@ -113,6 +113,8 @@ def first_pairs(values: np.ndarray, ids: np.ndarray, k: int) -> tuple[np.ndarray
 
 
 def sort_pairs(chunks: list[Pairs], count: int) -> tuple[Pairs, np.ndarray]:
+    if max(chunk.ids.max(initial=0) for chunk in chunks) >= NO_ROW:  # an index that has had many rows added and removed
+        return portable.sort_pairs(chunks, count)
     counts = np.sum([np.bincount(chunk.owners, minlength=count) for chunk in chunks], axis=0)
     offsets, longest = np.cumulative_sum(counts, include_initial=True), int(counts.max(initial=0))
     places, ids, values = offsets.copy(), np.empty(offsets[-1], np.int64), np.empty(offsets[-1])

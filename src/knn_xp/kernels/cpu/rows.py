@@ -26,6 +26,7 @@ class Rows(NamedTuple):
 
 
 def describe(matrix: np.ndarray) -> Rows:
+    assert matrix.strides[1] == matrix.itemsize or matrix.shape[1] == 1 or not len(matrix)
     return Rows(matrix.ctypes.data, matrix.strides[0], matrix.itemsize, _CODES[matrix.dtype], matrix.shape[1])
 
 
@@ -49,6 +50,10 @@ def _emit_read(context: Any, builder: Any, dtype: np.dtype, address: Any, mask: 
     sign, size = (
         builder.shl(builder.and_(bits, ir.Constant(bits.type, field)), ir.Constant(bits.type, places))
         for field, places in ((0x8000, 48), (0x7FFF, shift))
+    )
+    top = ir.Constant(bits.type, (2 * bias + 1) << 52)  # an exponent of all ones, as NaN and infinity have, stays so
+    size = builder.select(
+        builder.icmp_unsigned(">=", size, top), builder.or_(size, ir.Constant(bits.type, 0x7FF << 52)), size
     )
     value = builder.fmul(builder.bitcast(builder.or_(sign, size), doubles), ir.Constant(doubles, 2.0 ** (1023 - bias)))
     return emit_conversion(builder, value, types.float64, result.dtype, floats)
