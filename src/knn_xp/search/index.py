@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import wraps
 from importlib import import_module
 from typing import Any, Self
 
@@ -80,9 +79,10 @@ class Index:
         self._build(X, rows, make_recipe(metric, algorithm, p, metric_params, leaf_size, rows.shape[1]), copy, device)
         self._prepare()
 
-    @wraps(__init__, assigned=())  # so that tools show the parameters above
     def __new__(cls, X: Any = None, *args: Any, **kwargs: Any) -> Self:
         return super().__new__(import_module(".distributed", __package__).DaskIndex if intake.is_dask(X) else cls)
+
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # so that tools show the true parameters
 
     @classmethod
     def _of(cls, X: Any, rows: Array, recipe: Recipe, copy: bool, device: Any = None) -> Self:
