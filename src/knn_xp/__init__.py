@@ -17,6 +17,7 @@ survivors in float64. The layers, each of which imports only those after it:
 - ``progress``, ``settings``, ``threads``: the progress bar, configuration and the thread pool.
 """
 
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -74,6 +75,7 @@ __all__ = [
 ]
 
 
+@cache
 def __getattr__(name: str) -> Any:
     # The rest loads on first use, because importing scikit-learn takes a second or more.
     if name == "plot":

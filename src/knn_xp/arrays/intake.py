@@ -105,6 +105,8 @@ def as_mask(mask: Any, size: int) -> Array:
 
 
 def _is_complex(x: Array) -> bool:
+    if library_of(x) == "torch":
+        return bool(x.is_complex())
     return x.dtype.kind == "c" if isinstance(x.dtype, np.dtype) else namespace(x).isdtype(x.dtype, "complex floating")
 
 

@@ -19,15 +19,26 @@ Array: TypeAlias = Any
 #: NumPy has no bfloat16, so host views of such tensors carry their bits under this name.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 _ON_HOST = (np.ndarray, SparseRows)
+#: What has been found out about each type of array, since asking again would take much of a small search's time.
+_NAMESPACES: dict[type, Any] = {}
+_LIBRARIES: dict[type, str | None] = {}
 
 
 def namespace(x: Array) -> Any:
     """Return the Array API namespace of `x`."""
-    return NUMPY if isinstance(x, _ON_HOST) else compat.array_namespace(x)
+    if (found := _NAMESPACES.get(type(x))) is None:
+        found = _NAMESPACES[type(x)] = NUMPY if isinstance(x, _ON_HOST) else compat.array_namespace(x)
+    return found
 
 
 def library_of(x: Any) -> str | None:
     """Name the supported library that `x` belongs to, if any."""
+    if type(x) not in _LIBRARIES:
+        _LIBRARIES[type(x)] = _library_of(x)
+    return _LIBRARIES[type(x)]
+
+
+def _library_of(x: Any) -> str | None:
     if isinstance(x, np.ndarray):
         return "numpy"
     if isinstance(x, SparseRows):
@@ -113,6 +124,8 @@ class Kind(NamedTuple):
         """Return `x` as this kind, copying only between devices. Without float64 here, that becomes float32."""
         if self.library == "numpy":
             return x if type(x) is np.ndarray else to_host(x)
+        if self.library == "torch" and type(x) is np.ndarray and self.device.type == "cpu":
+            return _host_to_torch(x)
         source = kind_of(x)
         if source.library == self.library and source.place == self.place:
             return x
@@ -159,7 +172,7 @@ HOST, SPARSE = Kind("numpy", NUMPY, "cpu"), Kind("sparse", NUMPY, "cpu")
 
 def kind_of(x: Array) -> Kind:
     library = "numpy" if type(x) is np.ndarray else library_of(x) or "numpy"
-    return HOST if library == "numpy" else Kind(library, namespace(x), compat.device(x))
+    return HOST if library == "numpy" else Kind(library, namespace(x), x.device)
 
 
 @cache

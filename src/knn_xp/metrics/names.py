@@ -64,7 +64,7 @@ def _build(name: str, p: Any, params: dict[str, Any], features: int) -> Metric:
         chosen = _NORMS[name]
         if chosen is Minkowski:
             p = params.pop("p", p)
-            if isinstance(p, bool) or not isinstance(p, Real) or not float(p) > 0:
+            if isinstance(p, bool) or not isinstance(p, int | float | Real) or not float(p) > 0:
                 raise ValueError(f"p must be a number above 0; got {p!r}.")
             chosen, extra = (_BY_POWER[float(p)], {}) if p in _BY_POWER else (Minkowski, {"p": float(p)})
         if "w" not in params:

@@ -141,7 +141,7 @@ def skim(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate:
     costs, (rows, queries, features, k) = _costs(kernel, on_gpu), shape
     offered = 1.3 * k + (0.9 * k + 3) * math.log(max(1.0, rows / k))
     each = rows * _each(costs.skim, features) + offered * costs.sort + (k + 4) * features * costs.refine[1] * 0.6
-    return Estimate(0, rows * (3 + costs.read[1] * 0.8 * features) + queries * each)
+    return Estimate(0, 10_000 + rows * (3 + costs.read[1] * 0.8 * features) + queries * each)
 
 
 def _filled(metric: Spatial, features: int) -> int:

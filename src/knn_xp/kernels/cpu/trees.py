@@ -82,7 +82,7 @@ def _order(tree: Tree, queries: np.ndarray, threads: int) -> np.ndarray:
     def descend(span: slice) -> None:
         walking.homes(tree, describe(queries), _buffers(16, queries.shape[1]), leaves, span.start, span.stop)
 
-    run(descend, spans(count, max(8192, -(-count // threads))), threads)
+    run(descend, spans(count, -(-count // min(threads, 1 + count // 16384))), threads)
     shift = (len(tree.cuts) // (4 * count)).bit_length()
     walking.by_home(leaves, shift, np.zeros((len(tree.cuts) >> shift) + 1, np.int32), order)
     return order
@@ -119,7 +119,7 @@ def tree_nearest(metric: Norm, tree: Tree, queries: np.ndarray, k: int, threads:
 
     # At worst a packet meets every row, and even then a task should end within a second.
     most = 2**33 // (min(len(tree.ids), 2 ** min(features, 32) * (k + 32)) * (features + 8) + 512 * k)
-    step = min(most, max(count // (8 * threads), min(2048, -(-count // threads))))
+    step = min(most, max(count // (8 * threads), min(2048 + 16384 // (k + features), -(-count // threads))))
     return Walk(*found, sum(run(walk, spans(count, -(-max(1, step) // LANES) * LANES), threads)))
 
 
