@@ -28,14 +28,20 @@ def thinned_early(job: Job, corpus: Corpus, queries: int) -> Corpus | None:
     if size < 4 * job.k or nanoseconds < max(1.5 * size * each, 20 * (_SAMPLE * each + 50_000)):
         return None
     corpus.vet()
-    ids = corpus.ids_at(ops.scattered(size, count := min(size, _SAMPLE), corpus.rows))
-    kept = job.kernel.first_copies(corpus.rows, ids, -(-job.k * count // size))
-    return thinned(job, corpus) if 3 * len(kept) < 2 * count else None
+    return thinned(job, corpus) if _share_kept(job, corpus, -(-job.k * min(size, _SAMPLE) // size)) < 2 / 3 else None
+
+
+def _share_kept(job: Job, corpus: Corpus, k: int) -> float:
+    """Return the share of a sample that are among the first k copies of their row."""
+    ids = corpus.ids_at(ops.scattered(corpus.size, count := min(corpus.size, _SAMPLE), corpus.rows))
+    return len(job.kernel.first_copies(corpus.rows, ids, k)) / count
 
 
 def _thin(job: Job, corpus: Corpus) -> Corpus | None:
     xp, k, size = namespace(corpus.rows), job.k, corpus.size
     if hasattr(job.kernel, "first_copies"):
+        if 16 * _SAMPLE < size < 2048 * _SAMPLE and _share_kept(job, corpus, 1) == 1:
+            return None  # copies that are enough to crowd a query would have shown
         kept = job.kernel.first_copies(corpus.rows, corpus.ids_at(ops.arange(size, corpus.rows)), k)
         return _subset(corpus, kept, k) if size - len(kept) >= job.patience(size, corpus.width) else None
     marks = _marks(job, corpus)

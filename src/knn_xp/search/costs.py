@@ -168,6 +168,8 @@ def screen(kernel: str, on_gpu: bool, metric: Spatial, shape: Shape) -> Estimate
     encode = _each(costs.encode, features)
     each = encode + costs.query + k * (_each(costs.refine, features) * metric.effort(features) + costs.sort)
     build = max(100_000, min(costs.start, 300_000)) + rows * encode * (1 if metric.symmetric else 1.7)
+    if kernel == "numba":  # clustered rows need encoding twice, and the methods without codes run no such risk
+        build *= 1.5
     search = rows * max(queries, costs.fewest) * pair + queries * each
     # In few dimensions, many rows share each code. They are refined, unless a wider code costs less.
     crowd = queries * rows * (costs.coarseness / (1 + 9 * is_wide)) ** _filled(metric, features)
