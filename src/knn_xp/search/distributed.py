@@ -220,7 +220,7 @@ class DaskIndex(Index):
             raise ValueError("X has 0 rows while a minimum of 1 is required.")
 
     def _extend(self, blocks: list[Any]) -> None:
-        recipe = _once(self._recipe)
+        recipe = _Whole(self._recipe)  # as a task of its own, it would make a worker seem busy and lose it its chunks
         built = dask.persist(*(_task(_build, block, recipe, self._place, at) for at, block in enumerate(blocks)))
         shards, first = list(self._shards), self._issued
         for index, size in zip(built, dask.compute(*(_task(_size, index) for index in built)), strict=True):

@@ -83,7 +83,7 @@ def dimensions(job: Job, corpus: Corpus) -> float:
     if corpus.dimensions is None:
         corpus.vet()
         # A small sample is enough to show that wide rows fill too many.
-        rough = _dimensions(job, corpus, costs.PROBE_ROWS // 8) if corpus.features > 16 else 0
+        rough = _dimensions(job, corpus, costs.PROBE_ROWS // 8) if corpus.features > 12 else 0
         corpus.dimensions = corpus.features if rough > 10 else _dimensions(job, corpus, costs.PROBE_ROWS)
     return corpus.dimensions
 
