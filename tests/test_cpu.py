@@ -200,3 +200,13 @@ def test_explaining_leaves_the_plan_as_it_is(rng):
     with knn_xp.config(kernels="numba"):
         knn_xp.kneighbors(rng.random((24_000, 32)), 5, Q)
         assert index.explain(Q) == index.explain(Q)
+
+
+def test_a_few_crowded_queries_skim_rather_than_encode_again(monkeypatch, rng):
+    monkeypatch.setattr("knn_xp.search.widen._MANY_VALUES", 0)
+    calls, skim = [], cpu.skim_nearest
+    monkeypatch.setattr(cpu, "skim_nearest", lambda *args: calls.append(1) or skim(*args))
+    X, Q = samples.draw("clusters", rng, 8000, 40, 20)
+    with knn_xp.config(kernels="numba"), preferring("screen"):
+        np.testing.assert_array_equal(knn_xp.Index(X).search(Q), oracle.search(X, 5, Q))
+    assert calls

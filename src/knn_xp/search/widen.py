@@ -7,6 +7,7 @@ and at last the refinement of whatever survives.
 
 from dataclasses import replace
 
+from .. import kernels
 from ..arrays import Array, kind_of, namespace, ops
 from ..kernels.protocol import Found
 from . import brief, copies, direct, fused, staged, zoom
@@ -15,6 +16,8 @@ from .tiles import Job
 
 #: Clusters are looked for within clusters down to this depth.
 _DEEPEST = 3
+#: So few queries skim so many values sooner than those could be encoded again (measured).
+_FEW_QUERIES, _MANY_VALUES = 128, 1 << 24
 
 
 def search(
@@ -45,6 +48,9 @@ def _settle(
         return search(job, corpus, queries, precisions, depth)
     if spare <= queries.shape[0] * job.patience(corpus.size, corpus.width):
         return _finish(job, corpus, queries, precisions[0])
+    is_few = queries.shape[0] <= _FEW_QUERIES and corpus.size * corpus.features >= _MANY_VALUES
+    if is_few and kernels.can_skim(job.kernel.NAME, corpus.metric):
+        return direct.search(job, corpus, queries, skim=True)
     if len(precisions) > 1:
         return search(job, corpus, queries, precisions[1:], depth)
     keys, ids, settled = found.keys, found.ids, found.crowd == 0
