@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 
+import dask
 import dask.array as da
 import numpy as np
 import oracle
@@ -21,6 +22,7 @@ ROWS = ((300, 0, 2, 1, 397), (2, 3))
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),  # it copies shards, as the manual warns
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
         Client(local, set_as_default=False) as client,
     ):
@@ -29,8 +31,6 @@ def cluster():
 
 @pytest.fixture(params=["local", "cluster"])
 def scheduler(request):
-    import dask
-
     with dask.config.set(scheduler=request.getfixturevalue("cluster") if request.param == "cluster" else "threads"):
         yield
 
